@@ -24,9 +24,9 @@ export const AWS_LOGIN: SchemaObject = {
   type: "object",
   description: "AWS credentials, such as the output of aws-login.",
   properties: {
-    accessKeyId: { type: "string", minLength: 1 },
-    secretAccessKey: { type: "string", minLength: 1, secret: true },
-    sessionToken: { type: "string", secret: true },
+    accessKeyId: { type: "string", minLength: 1, description: "The access key's ID." },
+    secretAccessKey: { type: "string", minLength: 1, secret: true, description: "The access key's secret." },
+    sessionToken: { type: "string", secret: true, description: "The token that temporary credentials come with." },
   },
   required: ["accessKeyId", "secretAccessKey"],
 };

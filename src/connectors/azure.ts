@@ -16,11 +16,25 @@ export interface AzureLogin {
 export const AZURE_LOGIN: SchemaObject = {
   type: "object",
   properties: {
-    clientId: { type: "string" },
-    tenantId: { type: "string" },
-    subscriptionId: { type: "string" },
-    clientSecret: { type: "string", secret: true },
-    oidc: { type: "object", properties: { token: { type: "string", secret: true } }, required: ["token"] },
+    clientId: { type: "string", description: "The application (client) ID." },
+    tenantId: { type: "string", description: "The directory (tenant) ID." },
+    subscriptionId: {
+      type: "string",
+      description: "The subscription, for tools that need one. lockkeeper does not use it.",
+    },
+    clientSecret: { type: "string", secret: true, description: "A client secret of the application." },
+    oidc: {
+      type: "object",
+      description: "To sign in with an OIDC token, in place of a client secret.",
+      properties: {
+        token: {
+          type: "string",
+          secret: true,
+          description: "A token that a federated credential of the application trusts.",
+        },
+      },
+      required: ["token"],
+    },
   },
   required: ["clientId", "tenantId"],
 };

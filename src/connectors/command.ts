@@ -44,7 +44,11 @@ export const COMMAND_INPUTS: Record<"command" | "env" | "cwd", SchemaObject> = {
     minItems: 1,
     description: "The program and its arguments. No shell reads them, and other users of the machine can.",
   },
-  env: { type: "object", additionalProperties: { type: "string" }, description: "Environment variables to add." },
+  env: {
+    type: "object",
+    additionalProperties: { type: "string", description: "The variable's value." },
+    description: "Environment variables to add.",
+  },
   cwd: { type: "string", minLength: 1, description: "The folder to run it in." },
 };
 

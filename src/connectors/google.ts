@@ -14,9 +14,9 @@ export const GOOGLE_LOGIN: SchemaObject = {
   type: "object",
   properties: {
     project: { type: "number" },
-    accessToken: { type: "string", secret: true },
-    tokenType: { type: "string" },
-    expiry: { type: "string" },
+    accessToken: { type: "string", secret: true, description: "An OAuth 2.0 access token." },
+    tokenType: { type: "string", description: "The token's type, which is Bearer." },
+    expiry: { type: "string", description: "When the token expires, in RFC 3339." },
   },
   required: ["project", "accessToken", "tokenType"],
 };

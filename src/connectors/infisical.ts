@@ -19,7 +19,10 @@ export const INFISICAL_SITE: SchemaObject = {
 export const INFISICAL_LOGIN: SchemaObject = {
   type: "object",
   description: "An Infisical server and a machine identity's token, such as the output of infisical-login.",
-  properties: { siteUrl: INFISICAL_SITE, accessToken: { type: "string", minLength: 1, secret: true } },
+  properties: {
+    siteUrl: INFISICAL_SITE,
+    accessToken: { type: "string", minLength: 1, secret: true, description: "A machine identity's access token." },
+  },
   required: ["accessToken"],
 };
 

@@ -22,8 +22,8 @@ export interface KubernetesLogin {
 }
 
 export const SERVER_INPUTS: Record<keyof KubernetesLogin, SchemaObject> = {
-  server: HTTP_URL,
-  token: { type: "string", minLength: 1, secret: true },
+  server: { ...HTTP_URL, description: "The API server, such as https://cluster.example.com:6443." },
+  token: { type: "string", minLength: 1, secret: true, description: "A bearer token, such as a service account's." },
   cert: { type: "string", description: "A PEM client certificate." },
   key: { type: "string", secret: true, description: "Its PEM private key." },
   ca: CA_CERTIFICATES,

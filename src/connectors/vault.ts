@@ -16,14 +16,17 @@ export interface VaultLogin {
 
 export const VAULT_SERVER: Record<string, SchemaObject> = {
   address: { ...HTTP_URL, description: "The server, such as https://vault.example.com:8200." },
-  namespace: { type: "string" },
+  namespace: { type: "string", description: "The namespace, on a server that has them." },
   ca: CA_CERTIFICATES,
 };
 
 export const VAULT_LOGIN: SchemaObject = {
   type: "object",
   description: "A Vault server and a token, such as the output of vault-login.",
-  properties: { ...VAULT_SERVER, token: { type: "string", minLength: 1, secret: true } },
+  properties: {
+    ...VAULT_SERVER,
+    token: { type: "string", minLength: 1, secret: true, description: "The token to call Vault with." },
+  },
   required: ["address", "token"],
 };
 

@@ -35,19 +35,20 @@ export const onePasswordSecrets: Provider = {
       properties: {
         login: {
           type: "object",
+          description: "Either serviceAccountToken or connect.",
           properties: {
             serviceAccountToken: {
               type: "string",
               minLength: 1,
               secret: true,
-              description: "Needs the package @1password/sdk.",
+              description: "A service account's token. It needs the package @1password/sdk.",
             },
             connect: {
               type: "object",
               description: "A 1Password Connect server, and a token for it.",
               properties: {
-                address: HTTP_URL,
-                token: { type: "string", minLength: 1, secret: true },
+                address: { ...HTTP_URL, description: "The Connect server's URL." },
+                token: { type: "string", minLength: 1, secret: true, description: "An access token of that server." },
                 ca: CA_CERTIFICATES,
               },
               required: ["address", "token"],

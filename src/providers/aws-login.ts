@@ -39,10 +39,25 @@ type Session = AwsLogin & { expiration?: Date };
 const SOURCES = ["oidc", "static", "machine"];
 const ROLE: Record<string, Schema> = {
   // As STS has it. Services that imitate STS name their roles in other forms.
-  roleArn: { type: "string", minLength: 20, maxLength: 2048 },
-  sessionName: { type: "string", minLength: 2, default: "lockkeeper" },
-  duration: { type: "string", pattern: DURATION_PATTERN, default: "1h" },
-  policyArns: { type: "array", items: { type: "string" }, maxItems: 10 },
+  roleArn: { type: "string", minLength: 20, maxLength: 2048, description: "The role's ARN." },
+  sessionName: {
+    type: "string",
+    minLength: 2,
+    default: "lockkeeper",
+    description: "The session's name, which CloudTrail shows.",
+  },
+  duration: {
+    type: "string",
+    pattern: DURATION_PATTERN,
+    default: "1h",
+    description: "How long the credentials last, from 15m to 12h.",
+  },
+  policyArns: {
+    type: "array",
+    items: { type: "string" },
+    maxItems: 10,
+    description: "Up to 10 managed policies that narrow what the session may do.",
+  },
   region: AWS_REGION,
 };
 
@@ -76,7 +91,8 @@ export const awsLogin: Provider = {
             duration: {
               type: "string",
               pattern: DURATION_PATTERN,
-              description: "2h, or 1h if the role allows no more.",
+              description:
+                "How long the credentials last, from 15m to 12h. By default 2h, or 1h if the role allows no more.",
             },
             subjectAttributes: SUBJECT_ATTRIBUTES,
           },
@@ -87,7 +103,13 @@ export const awsLogin: Provider = {
         machine: {
           type: "object",
           description: "Use the machine's credential chain: variables, shared files, SSO, or its own role.",
-          properties: { profile: { type: "string", minLength: 1 } },
+          properties: {
+            profile: {
+              type: "string",
+              minLength: 1,
+              description: "A profile of the shared files. By default AWS_PROFILE, or the default one.",
+            },
+          },
           additionalProperties: false,
         },
         assumeRole: {
@@ -95,8 +117,12 @@ export const awsLogin: Provider = {
           description: "A role to assume with those credentials.",
           properties: {
             ...ROLE,
-            roleArn: { type: "string", pattern: "^arn:[a-z-]+:iam::\\d{12}:role/.+" },
-            externalId: { type: "string", minLength: 2 },
+            roleArn: { type: "string", pattern: "^arn:[a-z-]+:iam::\\d{12}:role/.+", description: "The role's ARN." },
+            externalId: {
+              type: "string",
+              minLength: 2,
+              description: "The external ID, if the role's trust policy asks for one.",
+            },
           },
           required: ["roleArn"],
           additionalProperties: false,

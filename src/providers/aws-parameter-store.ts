@@ -31,7 +31,7 @@ export const awsParameterStore: Provider = {
         get: namedRequests(
           {
             name: { type: "string", minLength: 1, description: "A name or ARN, which may end :VERSION or :LABEL." },
-            decrypt: { type: "boolean", default: false, description: "Otherwise a SecureString stays encrypted." },
+            decrypt: { type: "boolean", default: false, description: "Whether to decrypt a SecureString." },
           },
           ["name"],
         ),

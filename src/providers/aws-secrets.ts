@@ -30,8 +30,12 @@ export const awsSecrets: Provider = {
         get: namedRequests(
           {
             secretId: { type: "string", minLength: 1, description: "The secret's name or ARN." },
-            versionId: { type: "string" },
-            versionStage: { type: "string", default: "AWSCURRENT" },
+            versionId: { type: "string", description: "The ID of the version to read." },
+            versionStage: {
+              type: "string",
+              default: "AWSCURRENT",
+              description: "The staging label of the version to read.",
+            },
           },
           ["secretId"],
         ),

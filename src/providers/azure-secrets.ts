@@ -47,7 +47,10 @@ export const azureSecrets: Provider = {
         login: { ...AZURE_LOGIN, description: "What azure-login gives." },
         vault: { type: "string", description: "The vault's name." },
         get: namedRequests(
-          { name: { type: "string" }, version: { type: "string", description: "By default, the newest." } },
+          {
+            name: { type: "string", description: "The secret's name." },
+            version: { type: "string", description: "The version's ID. By default, the newest." },
+          },
           ["name"],
         ),
       },

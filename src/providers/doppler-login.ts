@@ -32,7 +32,11 @@ export const dopplerLogin: Provider = {
           type: "object",
           description: "An identity of a service account that trusts lockkeeper's OIDC issuer.",
           properties: {
-            identityId: { type: "string", pattern: "^[\\da-fA-F]{8}(-[\\da-fA-F]{4}){3}-[\\da-fA-F]{12}$" },
+            identityId: {
+              type: "string",
+              pattern: "^[\\da-fA-F]{8}(-[\\da-fA-F]{4}){3}-[\\da-fA-F]{12}$",
+              description: "The identity's ID, a UUID.",
+            },
             subjectAttributes: SUBJECT_ATTRIBUTES,
           },
           required: ["identityId"],

@@ -42,9 +42,9 @@ export const dopplerSecrets: Provider = {
       type: "object",
       properties: {
         login: DOPPLER_LOGIN,
-        project: { type: "string", minLength: 1 },
-        config: { type: "string", minLength: 1 },
-        get: namedRequests({ name: { type: "string", minLength: 1 } }, ["name"]),
+        project: { type: "string", minLength: 1, description: "The project's name." },
+        config: { type: "string", minLength: 1, description: "The config's name, such as prd." },
+        get: namedRequests({ name: { type: "string", minLength: 1, description: "The secret's name." } }, ["name"]),
       },
       required: ["login", "project", "config", "get"],
       additionalProperties: false,

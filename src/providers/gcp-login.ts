@@ -37,7 +37,7 @@ const IMPERSONATION: Record<string, Schema> = {
     type: "string",
     pattern: `^$|${DURATION_PATTERN}`,
     default: "1h",
-    description: "Of the service account's token.",
+    description: "How long the service account's token lasts, up to 12h.",
   },
 };
 
@@ -76,8 +76,8 @@ export const gcpLogin: Provider = {
           type: "object",
           description: "A workload identity pool's provider that trusts lockkeeper's OIDC issuer.",
           properties: {
-            workloadPoolId: { type: "string" },
-            providerId: { type: "string" },
+            workloadPoolId: { type: "string", description: "The workload identity pool's ID." },
+            providerId: { type: "string", description: "The provider's ID in that pool." },
             ...IMPERSONATION,
             region: { type: "string", default: "global", description: "The pool's location." },
             subjectAttributes: SUBJECT_ATTRIBUTES,
@@ -88,7 +88,10 @@ export const gcpLogin: Provider = {
         accessToken: {
           type: "object",
           description: "A token to use as it is, or to impersonate a service account with.",
-          properties: { accessToken: { type: "string", secret: true }, ...IMPERSONATION },
+          properties: {
+            accessToken: { type: "string", secret: true, description: "An OAuth 2.0 access token." },
+            ...IMPERSONATION,
+          },
           required: ["accessToken"],
           additionalProperties: false,
         },

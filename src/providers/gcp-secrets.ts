@@ -55,7 +55,10 @@ export const gcpSecrets: Provider = {
         login: {
           type: "object",
           description: "What gcp-login gives.",
-          properties: { ...GOOGLE_LOGIN.properties, project: { anyOf: NUMBER_OR_STRING } },
+          properties: {
+            ...GOOGLE_LOGIN.properties,
+            project: { anyOf: NUMBER_OR_STRING, description: "The project of a secret that is named by its ID alone." },
+          },
           required: ["project", "accessToken"],
         },
         access: namedRequests(

@@ -42,7 +42,7 @@ export const ghLogin: Provider = {
     inputs: {
       type: "object",
       properties: {
-        appId: { type: "number" },
+        appId: { type: "number", description: "The App ID, from the app's settings." },
         privateKey: { type: "string", minLength: 1, secret: true, description: "The app's key, in PEM." },
         owner: { type: "string", minLength: 1, description: "The organization or user that installed the app." },
         repositories: {
@@ -53,13 +53,15 @@ export const ghLogin: Provider = {
         },
         permissions: {
           type: "object",
-          additionalProperties: { type: "string" },
+          additionalProperties: { type: "string", description: "The level of access: read, write or admin." },
           description: "Such as `contents: read`. By default, all that the installation has.",
         },
         ghe: {
           type: "object",
           description: "GitHub Enterprise Server, or a subdomain of ghe.com.",
-          properties: { host: { type: "string", pattern: SERVER_NAME } },
+          properties: {
+            host: { type: "string", pattern: SERVER_NAME, description: "Its host name, such as github.example.com." },
+          },
           required: ["host"],
           additionalProperties: false,
         },

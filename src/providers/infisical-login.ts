@@ -38,7 +38,10 @@ export const infisicalLogin: Provider = {
         oidc: {
           type: "object",
           description: "A machine identity whose OIDC Auth trusts lockkeeper's issuer.",
-          properties: { identityId: { type: "string", minLength: 1 }, subjectAttributes: SUBJECT_ATTRIBUTES },
+          properties: {
+            identityId: { type: "string", minLength: 1, description: "The identity's ID." },
+            subjectAttributes: SUBJECT_ATTRIBUTES,
+          },
           required: ["identityId"],
           additionalProperties: false,
         },
@@ -46,8 +49,8 @@ export const infisicalLogin: Provider = {
           type: "object",
           description: "A client of Universal Auth.",
           properties: {
-            clientId: { type: "string", minLength: 1 },
-            clientSecret: { type: "string", minLength: 1, secret: true },
+            clientId: { type: "string", minLength: 1, description: "The client's ID, which is not the identity's." },
+            clientSecret: { type: "string", minLength: 1, secret: true, description: "One of the client's secrets." },
           },
           required: ["clientId", "clientSecret"],
           additionalProperties: false,

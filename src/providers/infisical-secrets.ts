@@ -45,11 +45,16 @@ export const infisicalSecrets: Provider = {
         login: INFISICAL_LOGIN,
         get: namedRequests(
           {
-            projectId: { type: "string", minLength: 1 },
+            projectId: { type: "string", minLength: 1, description: "The project's ID." },
             environment: { type: "string", minLength: 1, description: "The environment's slug, such as prod." },
-            secretKey: { type: "string", minLength: 1 },
+            secretKey: { type: "string", minLength: 1, description: "The secret's name." },
             secretPath: { type: "string", default: "/", description: "The folder." },
-            type: { type: "string", enum: ["shared", "personal"], default: "shared" },
+            type: {
+              type: "string",
+              enum: ["shared", "personal"],
+              default: "shared",
+              description: "The shared value, or a personal override.",
+            },
           },
           ["projectId", "environment", "secretKey"],
         ),

@@ -7,7 +7,13 @@ export function namedRequests(properties: Record<string, Schema>, required: stri
   return {
     type: "object",
     description: "What to read, each under the name it gets in the outputs.",
-    additionalProperties: { type: "object", properties, required, additionalProperties: false },
+    additionalProperties: {
+      type: "object",
+      description: "One thing to read.",
+      properties,
+      required,
+      additionalProperties: false,
+    },
   };
 }
 

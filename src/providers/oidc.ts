@@ -21,11 +21,17 @@ const TOKEN_INPUTS: Record<string, Schema> = {
   audience: { type: "string", pattern: "\\S", description: "The token's aud claim." },
   identityToken: {
     type: "object",
-    properties: { version: { const: "v2" } },
+    description: "The format of the token's claims.",
+    properties: { version: { const: "v2", description: "Must be v2." } },
     required: ["version"],
     additionalProperties: false,
   },
-  duration: { type: "string", pattern: DURATION_PATTERN, default: "1h", description: "From 1m to 1h." },
+  duration: {
+    type: "string",
+    pattern: DURATION_PATTERN,
+    default: "1h",
+    description: "How long the token lasts, from 1m to 1h.",
+  },
 };
 
 export const oidc: Provider = {

@@ -32,6 +32,7 @@ export const snowflakeLogin: Provider = {
       properties: {
         oidc: {
           type: "object",
+          description: "Whom the token signs in as.",
           properties: {
             account: { type: "string", minLength: 1, description: "The account identifier." },
             user: { type: "string", minLength: 1, description: "The user's login name." },

@@ -46,15 +46,21 @@ export const terraformState: Provider = {
       properties: {
         backend: {
           type: "object",
+          description: "Where the state is kept: either s3 or remote.",
           properties: {
             s3: {
               type: "object",
+              description: "A state file in an S3 bucket.",
               properties: {
                 login: AWS_LOGIN,
                 region: AWS_REGION,
                 // It becomes part of a host name.
-                bucket: { type: "string", pattern: "^[\\w.-]+$" },
-                key: { type: "string", minLength: 1 },
+                bucket: { type: "string", pattern: "^[\\w.-]+$", description: "The bucket's name." },
+                key: {
+                  type: "string",
+                  minLength: 1,
+                  description: "The state file's whole key, with any workspace prefix.",
+                },
               },
               required: ["region", "bucket", "key"],
               additionalProperties: false,
@@ -63,10 +69,20 @@ export const terraformState: Provider = {
               type: "object",
               description: "A workspace in HCP Terraform or Terraform Enterprise.",
               properties: {
-                hostname: { type: "string", pattern: SERVER_NAME, default: HCP_TERRAFORM },
-                organization: { type: "string", minLength: 1 },
-                workspace: { type: "string", minLength: 1 },
-                token: { type: "string", minLength: 1, secret: true },
+                hostname: {
+                  type: "string",
+                  pattern: SERVER_NAME,
+                  default: HCP_TERRAFORM,
+                  description: "The server's host name.",
+                },
+                organization: { type: "string", minLength: 1, description: "The organization's name." },
+                workspace: { type: "string", minLength: 1, description: "The workspace's name." },
+                token: {
+                  type: "string",
+                  minLength: 1,
+                  secret: true,
+                  description: "An API token that may read the workspace's state outputs.",
+                },
               },
               required: ["organization", "workspace", "token"],
               additionalProperties: false,

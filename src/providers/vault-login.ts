@@ -52,12 +52,26 @@ export const vaultLogin: Provider = {
         ...VAULT_SERVER,
         token: {
           type: "object",
+          description: "Make a child of a token that you have, in place of jwt.",
           properties: {
             token: { type: "string", minLength: 1, secret: true, description: "The parent token." },
-            displayName: { type: "string", default: "pulumi" },
-            maxTtl: { type: "string", pattern: DURATION_PATTERN, default: "2h" },
-            metadata: { type: "object", additionalProperties: { type: "string" } },
-            policies: { type: "array", items: { type: "string" }, description: "By default, the parent's." },
+            displayName: { type: "string", default: "pulumi", description: "The child's name in Vault's audit log." },
+            maxTtl: {
+              type: "string",
+              pattern: DURATION_PATTERN,
+              default: "2h",
+              description: "The longest that the child lives, renewals included.",
+            },
+            metadata: {
+              type: "object",
+              description: "Metadata of the child, which Vault's audit log shows.",
+              additionalProperties: { type: "string", description: "The entry's value." },
+            },
+            policies: {
+              type: "array",
+              items: { type: "string" },
+              description: "The child's policies. By default, the parent's.",
+            },
           },
           required: ["token"],
           additionalProperties: false,
@@ -66,8 +80,13 @@ export const vaultLogin: Provider = {
           type: "object",
           description: "A role of Vault's JWT method that trusts lockkeeper's OIDC issuer.",
           properties: {
-            role: { type: "string", minLength: 1 },
-            mount: { type: "string", minLength: 1, default: "jwt" },
+            role: { type: "string", minLength: 1, description: "The role's name." },
+            mount: {
+              type: "string",
+              minLength: 1,
+              default: "jwt",
+              description: "Where the method is mounted, below auth/.",
+            },
             subjectAttributes: SUBJECT_ATTRIBUTES,
           },
           required: ["role"],

@@ -34,9 +34,17 @@ aws-ssm:
       properties: {
         region: AWS_REGION,
         login: AWS_LOGIN,
-        name: { type: "string", pattern: "^([\\w.-]+|(/[\\w.-]+){1,15})$", description: "Such as /app/db/password." },
+        name: {
+          type: "string",
+          pattern: "^([\\w.-]+|(/[\\w.-]+){1,15})$",
+          description: "The parameter's name, such as /app/db/password.",
+        },
         value: VALUE,
-        type: { enum: ["SecureString", "String"], default: "SecureString" },
+        type: {
+          enum: ["SecureString", "String"],
+          default: "SecureString",
+          description: "A String is stored without encryption.",
+        },
         keyId: { type: "string", minLength: 1, description: "The KMS key. By default a parameter keeps its key." },
       },
       required: ["region", "name", "value"],

@@ -73,8 +73,13 @@ kubernetes-secret:
           dependentRequired: { token: ["server"], ca: ["server"], cert: ["key", "server"], key: ["cert"] },
           additionalProperties: false,
         },
-        namespace: { type: "string", pattern: `^${DNS_LABEL}$`, maxLength: 63 },
-        name: { type: "string", pattern: `^${DNS_LABEL}(\\.${DNS_LABEL})*$`, maxLength: 253 },
+        namespace: { type: "string", pattern: `^${DNS_LABEL}$`, maxLength: 63, description: "The Secret's namespace." },
+        name: {
+          type: "string",
+          pattern: `^${DNS_LABEL}(\\.${DNS_LABEL})*$`,
+          maxLength: 253,
+          description: "The Secret's name. It is created if it does not exist.",
+        },
         type: { type: "string", minLength: 1, default: "Opaque", description: "The type of a new Secret." },
         data: DATA,
         restart: {

@@ -39,7 +39,7 @@ webhook:
     inputs: {
       type: "object",
       properties: {
-        url: HTTP_URL,
+        url: { ...HTTP_URL, description: "Where the value is posted." },
         secret: {
           anyOf: [{ type: "string" }, { type: "array", items: { type: "string" }, minItems: 1 }],
           secret: true,
@@ -49,8 +49,14 @@ webhook:
         // Any other may carry a token. A gateway routes by this one, so it is part of what is approved.
         headers: {
           type: "object",
-          properties: Object.fromEntries(spellingsOf("host").map((name) => [name, { type: "string" }])),
-          additionalProperties: { type: "string", secret: true },
+          description: "Further headers to send.",
+          properties: Object.fromEntries(
+            spellingsOf("host").map((name) => [
+              name,
+              { type: "string", description: "The host that a gateway routes by." },
+            ]),
+          ),
+          additionalProperties: { type: "string", secret: true, description: "The header's value." },
         },
         ca: CA_CERTIFICATES,
         allowHttp: { type: "boolean", description: "Send the value unencrypted to another machine." },
