@@ -16,6 +16,11 @@ export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** Joins them with semicolons. One that ends in SQL has its own. */
+export function clauses(...parts: readonly string[]): string {
+  return parts.map((part, index) => (index < parts.length - 1 ? part.replace(/;$/, "") : part)).join("; ");
+}
+
 /** With no byte order mark, and LF for every line end. YAML reads it as before. */
 export function withLineFeeds(text: string): string {
   return text.replace(/^\ufeff/, "").replace(/\r\n?/g, "\n");

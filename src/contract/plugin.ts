@@ -29,7 +29,7 @@ export interface Plugin {
   readonly example?: string;
   /**
    * Faults in the inputs that a schema cannot express, as messages. It runs in every mode, after the schema, and does
-   * no I/O. Any part of `inputs` may be unknown.
+   * no I/O. Any part of `inputs` may be unknown. A message that begins with an input's path is shown at that input.
    */
   check?(inputs: Marked): string[];
 }

@@ -2,6 +2,7 @@
 
 import type { Problem } from "../api/rotation.js";
 import { DAY, MINUTE } from "../common/duration.js";
+import { clauses } from "../common/text.js";
 import { earliest, timestamp } from "../common/time.js";
 import type { SignInFailure } from "../contract/steps.js";
 import { overdueAt } from "./holding.js";
@@ -88,7 +89,7 @@ export function problemsOf(facts: EnvironmentFacts, ledger: Ledger): KnownProble
     problems.push({ kind: "unpublished", message, unfinished: true });
   }
   for (const { path, dead, message: reason } of managerFindings.filter(({ path }) => leases?.paths.includes(path))) {
-    const message = `its manager can neither make nor drop a user: ${reason}; mend that, and ${VERIFY}`;
+    const message = clauses(`its manager can neither make nor drop a user: ${reason}`, `mend that, and ${VERIFY}`);
     problems.push({ kind: dead ? "manager" : "unverified", path, message });
   }
   for (const schedule of ledger.schedules.values()) problems.push(...scheduleProblems(ledger, schedule));
@@ -110,25 +111,24 @@ function* rotatorProblems(environment: string, rotator: RotatorRecord): Generato
   else if (fellBack) {
     const message = `${path} serves its previous credential again, since the current one stopped working: ${fellBack}`;
     yield { kind: "dead", message: `${message}; ${unknownFix(environment)}` };
-  } else if (hasUnknown(rotator))
-    yield { kind: "unknown", message: `${path}: ${UNKNOWN_SLOT}; ${unknownFix(environment)}` };
+  } else if (hasUnknown(rotator)) yield { kind: "unknown", message: `${UNKNOWN_SLOT}; ${unknownFix(environment)}` };
 
   if (approval.refusal) yield { kind: "unapproved", message: `${path} ${approval.refusal}` };
   else if (rotator.userGone) yield { kind: "held-back", message: `${path} is held back: ${USER_GONE}` };
   else if (moved) {
-    const fix = verify ? `${verify}; put the address back, or rotate it` : RUN_WORKER;
+    const fix = verify ? clauses(verify, "put the address back, or rotate it") : RUN_WORKER;
     const message = `the credential of ${path} has not signed in at its new address, or since its user left the inputs: ${fix}`;
     yield { kind: "unverified", message, unfinished: !verify };
   } else if (verify) {
     const message = `after an interrupted run, a credential of ${path} does not sign in: ${verify}`;
-    yield { kind: "dead", message: `${message}; unless its server is only down, rotate it` };
+    yield { kind: "dead", message: clauses(message, "unless its server is only down, rotate it") };
   } else if (finding && !heldBack) {
     const fix = finding.fallsBack
       ? `the previous one does, so ${RUN_WORKER} to serve that, or rotate it`
       : finding.dead && isMendedByRotating(finding.reason)
         ? "rotate it"
         : `mend that, and ${VERIFY}`;
-    yield { kind: finding.dead ? "dead" : "unverified", message: `${path}: ${finding.message}; ${fix}` };
+    yield { kind: finding.dead ? "dead" : "unverified", message: clauses(finding.message, fix) };
   }
 
   if (isInDoubt(rotator)) yield { kind: "in-doubt", message: describeDoubt(environment, path), unfinished: true };
@@ -141,7 +141,7 @@ function* rotatorProblems(environment: string, rotator: RotatorRecord): Generato
     // A rotator need not say why a sign-in failed, and then only a person can tell.
     const ifLost =
       plannedOf(rotator)?.value === undefined ? "" : ", with --resolve retry if the new credential is gone";
-    yield { kind: "failed", message: `rotating ${path} failed: ${lastResult.error}; ${fix}${ifLost}` };
+    yield { kind: "failed", message: clauses(`rotating ${path} failed: ${lastResult.error}`, fix + ifLost) };
   } else if (plannedOf(rotator)?.rotation?.rolloutOverdueAt !== undefined) {
     const message = `the rotation of ${path} waits for the readers of its previous credential to restart; ${ROLLOUT_FIX}`;
     yield { kind: "failed", message, from: plannedOf(rotator)?.rotation?.rolloutOverdueAt };
@@ -150,7 +150,7 @@ function* rotatorProblems(environment: string, rotator: RotatorRecord): Generato
 
   if (rotator.revived) {
     const fix = `run \`lockkeeper env rotate ${environment} ${path} --revoke --end-sessions\``;
-    const message = `${path}: the password of ${rotator.revived} was ended, and someone has set one again; ${fix}`;
+    const message = `the password of ${rotator.revived} was ended, and someone has set one again; ${fix}`;
     yield { kind: "unretired", message };
   }
   if (rotator.owedRevocation?.stopped) yield { kind: "unretired", message: describeOwed(environment, rotator) };
@@ -189,7 +189,10 @@ function* rotatorProblems(environment: string, rotator: RotatorRecord): Generato
 function* outlookProblems(ledger: Ledger, { id, path, outlook }: RotatorRecord): Generator<KnownProblem> {
   const { error, reason, expiresAt } = outlook ?? {};
   if (error !== undefined) {
-    const message = `${path} cannot be rotated with its managing credential: ${error}; mend that, and ${VERIFY}`;
+    const message = clauses(
+      `${path} cannot be rotated with its managing credential: ${error}`,
+      `mend that, and ${VERIFY}`,
+    );
     yield { kind: isDead(reason) ? "manager" : "unverified", message };
   }
   if (expiresAt === undefined) return;

@@ -32,6 +32,18 @@ export interface Permit {
   assertHeld(): Promise<void>;
 }
 
+export interface FailedSignIn {
+  readonly message: string;
+  readonly reason?: SignInFailure;
+  /** This machine may not or cannot try it, which says nothing about the credential. */
+  readonly isUntried?: true;
+}
+
+/** The failure as a sentence about the credential. */
+export function describeSignIn(slot: "current" | "previous", { message, isUntried }: FailedSignIn): string {
+  return `the ${slot} credential ${isUntried ? "was not tried" : "does not sign in"}: ${message}`;
+}
+
 /** What a rotator's inputs say, without its managing credential. */
 export function addressOf(plugin: Rotator, marked: Marked): Address & { timeout: number | undefined } {
   const steps = plugin.steps?.(marked);
@@ -173,12 +185,14 @@ export class ResolvedRotator {
   }
 
   /** Signs in once. Returns why that failed, if it did. */
-  async signIn(credential: Json | undefined): Promise<{ message: string; reason?: SignInFailure } | undefined> {
+  async signIn(credential: Json | undefined): Promise<FailedSignIn | undefined> {
     if (credential === undefined) return undefined;
     try {
       await this.call("verify", (step) => this.steps?.verify(step, credential));
       return undefined;
     } catch (error) {
+      if (isLockkeeperError(error, "forbidden") || isLockkeeperError(error, "command-not-started"))
+        return { message: this.describe(error), reason: "unreachable", isUntried: true };
       const reason = isLockkeeperError(error, "timeout") ? "unreachable" : signInFailureOf(error);
       return { message: this.describe(error), reason };
     }

@@ -10,7 +10,7 @@ import {
 import { HELD_BACK_FIX, isDead, UNCHECKED_SINCE_RESTORE } from "../credentials/problems.js";
 import type { RotatorRecord } from "../credentials/records.js";
 import { liveOf, plainValue, previousOf } from "../credentials/state.js";
-import type { ResolvedRotator } from "./resolved-rotator.js";
+import { describeSignIn, type ResolvedRotator } from "./resolved-rotator.js";
 
 /** What signing in makes of `record`. There is no `rotator` if its inputs are not known without a provider. */
 export async function checkOnReturn(
@@ -59,7 +59,7 @@ async function signIn(
   rotator.record = record;
   const failure = await rotator.signIn(plainValue(slot === "current" ? liveOf(record) : previousOf(record)));
   rotator.record = before;
-  return failure && { ...failure, message: `the ${slot} credential does not sign in: ${failure.message}` };
+  return failure && { ...failure, message: describeSignIn(slot, failure) };
 }
 
 function unverified(message: string): Transition {

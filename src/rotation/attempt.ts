@@ -1,7 +1,9 @@
 // One rotator's part in a rotation, from its plan up to the transition that the wave commits.
+
 import type { RotateOptions, RotatorOutcome } from "../api/rotation.js";
 import { isLockkeeperError, LockkeeperError } from "../common/errors.js";
 import { isPlainObject, type Json } from "../common/json.js";
+import { clauses } from "../common/text.js";
 import { markSecrets, Secret } from "../contract/marked.js";
 import { decodeMarked, encodeMarked } from "../contract/marked-json.js";
 import type { Steps } from "../contract/steps.js";
@@ -190,7 +192,7 @@ async function giveUp(
       else undone = !rotator.isVerifiable;
     } catch (error) {
       const message = `cannot undo it at the target: ${rotator.describe(error)}`;
-      if (!force) return { status: "failed", message: `${message}; add --force to give it up all the same` };
+      if (!force) return { status: "failed", message: clauses(message, "add --force to give it up all the same") };
       rotator.warnings.add(message);
       undone = false;
     }

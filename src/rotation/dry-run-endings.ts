@@ -1,4 +1,5 @@
 // A run also ends what is due for the rotators that it skips or was not asked for, and fails if it cannot.
+
 import type { DryRun } from "../api/rotation.js";
 import type { Clock } from "../common/clock.js";
 import { mapLimited } from "../common/concurrency.js";
@@ -6,6 +7,7 @@ import { blocker } from "../contract/finding.js";
 import { reasonToKeep, taskOf, withTasks } from "../credentials/life.js";
 import { attachedRotators, type RotatorRecord } from "../credentials/records.js";
 import { liveOf, plainValue } from "../credentials/state.js";
+import { describeSignIn } from "../environments/resolved-rotator.js";
 import type { Snapshot } from "../environments/snapshot.js";
 import { sessionsLeft, surveyTarget } from "./decision.js";
 import { type Resolution, ROTATORS_AT_ONCE, resolveRotators } from "./resolve.js";
@@ -40,7 +42,7 @@ async function failureOf({ rotator, error }: Resolution, now: number, clock: Clo
   const live = plainValue(liveOf(rotator.record));
   if (live !== undefined && rotator.isVerifiable && !rotator.record.revocation) {
     const failure = await rotator.signIn(live);
-    if (failure) return `the current credential does not sign in: ${failure.message}`;
+    if (failure) return describeSignIn("current", failure);
   }
   try {
     await askAboutUse(rotator, dueToEnd(rotator.record, now), clock);

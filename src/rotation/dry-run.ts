@@ -21,7 +21,7 @@ import { liveOf, plainValue, plannedOf, previousOf, stateOf } from "../credentia
 import type { Taken } from "../environments/accounts.js";
 import { headOf } from "../environments/head.js";
 import { isPaused } from "../environments/pause.js";
-import type { ResolvedRotator } from "../environments/resolved-rotator.js";
+import { describeSignIn, type ResolvedRotator } from "../environments/resolved-rotator.js";
 import { patched, readSnapshot, type Snapshot } from "../environments/snapshot.js";
 import type { SiteAddress } from "../language/index.js";
 import { withHolders } from "../publish/propagate.js";
@@ -275,9 +275,7 @@ async function inspectAccounts(rotator: ResolvedRotator, { force = false }: Rota
     }));
     const refusal = steps && !findings.some(isBlocker) ? await rotator.signIn(plainValue(liveOf(record))) : undefined;
     const fix = isMendedByRotating(refusal?.reason) ? "rotate it" : "mend that at the target";
-    return refusal
-      ? [...findings, warning(`the current credential does not sign in: ${refusal.message}`, fix)]
-      : findings;
+    return refusal ? [...findings, warning(describeSignIn("current", refusal), fix)] : findings;
   } catch (failure) {
     return rotator.findingsOf(failure);
   }

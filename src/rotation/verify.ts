@@ -14,7 +14,7 @@ import {
 import { attachedRotators, type RotatorRecord } from "../credentials/records.js";
 import { liveOf, plainValue, previousOf } from "../credentials/state.js";
 import type { AuditEvent } from "../environments/audit-trail.js";
-import type { ResolvedRotator } from "../environments/resolved-rotator.js";
+import { describeSignIn, type ResolvedRotator } from "../environments/resolved-rotator.js";
 import { confirmMove } from "../environments/review.js";
 import { surveyTarget } from "./decision.js";
 import { type Resolution, ROTATORS_AT_ONCE } from "./resolve.js";
@@ -44,12 +44,9 @@ export async function verdictOn(
     if (value === undefined || verdict.reason === "unreachable") continue;
     if (slot === "previous" && verdict.current && routineAt !== undefined && wouldCount(rotator, routineAt)) continue;
     const failure = await rotator.signIn(value);
-    verdict[slot] = failure === undefined;
+    if (!failure?.isUntried) verdict[slot] = failure === undefined;
     if (failure && !verdict.error)
-      Object.assign(verdict, {
-        error: `the ${slot} credential does not sign in: ${failure.message}`,
-        reason: failure.reason,
-      });
+      Object.assign(verdict, { error: describeSignIn(slot, failure), reason: failure.reason });
   }
   return verdict;
 }

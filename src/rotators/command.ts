@@ -278,7 +278,9 @@ async function run(
     const reason = step === "verify" && error instanceof CommandFailed && SIGN_IN_FAILURES[error.status ?? 0];
     if (reason) throw new SignInFailed(reason, error.message);
     const refused = error instanceof CommandFailed && error.status === REFUSED;
-    throw refused || isLockkeeperError(error, "command-not-started") ? new TargetRefused(error.message) : error;
+    // A `verify` that never ran is no refusal of the credential.
+    const neverRan = step !== "verify" && isLockkeeperError(error, "command-not-started");
+    throw refused || neverRan ? new TargetRefused(error.message) : error;
   }
 }
 

@@ -43,6 +43,9 @@ export const ROTATE_USERS_SCHEMA: SchemaObject = {
   additionalProperties: false,
 };
 
+export const SAME_USER_TWICE =
+  "rotateUsers.username2 must differ from username1: one stays in use while the other is changed";
+
 export const CHECK_CONNECTION =
   "check the address in database, that it can be reached from here, and database.managingUser";
 
@@ -127,6 +130,20 @@ export function rotatedUsers({ rotateUsers }: PartialInputs<TwoUserInputs>): str
   return [rotateUsers?.username1, rotateUsers?.username2].filter((name) => name !== undefined);
 }
 
+/** The paths of the inputs that hold a faulty user name. The manager's is looked at too, if it is given. */
+export function inputsNaming(
+  { rotateUsers }: PartialInputs<TwoUserInputs>,
+  isFaulty: (name: string) => boolean,
+  manager?: { input: string; username: string | undefined },
+): string[] {
+  const names = {
+    "rotateUsers.username1": rotateUsers?.username1,
+    "rotateUsers.username2": rotateUsers?.username2,
+    ...(manager && { [`${manager.input}.username`]: manager.username }),
+  };
+  return Object.entries(names).flatMap(([path, name]) => (name !== undefined && isFaulty(name) ? path : []));
+}
+
 /** The user that is not current, or the only one. */
 export function nextUser({ rotateUsers: { username1, username2 } }: TwoUserInputs, current?: Login): string {
   return current?.username === username1 ? (username2 ?? username1) : username1;
@@ -157,7 +174,7 @@ export function twoUserFaults(
   const faults: string[] = [];
   const users = rotatedUsers(inputs);
   if (users.length === 2 && users[0] === users[1]) {
-    faults.push("rotateUsers.username1 and username2 must differ: one stays in use while the other is changed");
+    faults.push(SAME_USER_TWICE);
   }
   if (manager !== undefined && users.includes(manager)) {
     faults.push(`${input} ${MANAGER_ROTATES_ITSELF}`);

@@ -1,4 +1,5 @@
 import { messageOf } from "../common/errors.js";
+import { clauses } from "../common/text.js";
 import { type Finding, isBlocker } from "../contract/finding.js";
 import { type Step, TargetRefused } from "../contract/steps.js";
 import { findingText } from "./findings.js";
@@ -22,7 +23,7 @@ export async function closeEverywhere(
       left.push(messageOf(error));
     }
   }
-  if (left.length > 0) throw new TargetRefused([...new Set(left)].join("; "));
+  if (left.length > 0) throw new TargetRefused(clauses(...new Set(left)));
   for (const { message } of findings) step.warn(message);
   return closed;
 }

@@ -2,7 +2,9 @@
 //
 // The target says how to sign in, and how its manager reads and writes an account. Every decision is made here: whether
 // a rotation may go on, whose account it is, which password may end, and what proves that it has.
+
 import { isLockkeeperError, LockkeeperError, messageOf } from "../common/errors.js";
+import { clauses } from "../common/text.js";
 import { defineRotator, type RotatorDefinition } from "../contract/define-rotator.js";
 import { blocker, type Finding, isBlocker } from "../contract/finding.js";
 import type { Rotator } from "../contract/plugin.js";
@@ -431,7 +433,7 @@ class Users<Inputs extends TwoUserInputs, User extends Account> {
       const reasons = behind.filter(isBlocker).map(({ message, fix }) => `${message}; ${fix}`);
       throw new LockkeeperError(
         "target-failed",
-        `the old password of "${login.username}" may still work: ${reasons.join("; ")}`,
+        `the old password of "${login.username}" may still work: ${clauses(...reasons)}`,
       );
     }
     await this.manager.confirmEnded?.(login);

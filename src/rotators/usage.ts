@@ -1,6 +1,8 @@
 // What the rotators' `usage` steps have in common.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { SECOND } from "../common/duration.js";
+import { clauses } from "../common/text.js";
 import type { Step, Usage, Use } from "../contract/steps.js";
 
 /** The answer where one user has both passwords. */
@@ -13,7 +15,7 @@ export function combined(parts: readonly (readonly [key: string, usage: Usage])[
   const marks = parts.flatMap(([key, { mark }]) => (mark === undefined ? [] : [[key, mark] as const]));
   return {
     uses: parts.flatMap(([, { uses }]) => uses),
-    cannotTell: [...new Set(parts.flatMap(([, { cannotTell }]) => cannotTell ?? []))].join("; ") || undefined,
+    cannotTell: clauses(...new Set(parts.flatMap(([, { cannotTell }]) => cannotTell ?? []))) || undefined,
     mark: marks.length > 0 ? Object.fromEntries(marks) : undefined,
   };
 }

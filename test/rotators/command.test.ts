@@ -3,11 +3,14 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { describe, expect, it, onTestFinished } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { trustedHost } from "../../src/contract/host.js";
 import { reveal } from "../../src/contract/marked.js";
 import { command } from "../../src/rotators/command.js";
+import { serverHost } from "../../src/server/host-policy.js";
 import { plainRotatorContract } from "../../src/testing/index.js";
+import { scratchFolder } from "../support/scratch.js";
+import { ENVIRONMENT, sceneOf } from "./hostile/table.js";
 import { closedHost, inspect, itKeepsTheContract, refusal, rehearse } from "./rehearse.js";
 import { commandTarget } from "./targets/command.js";
 
@@ -147,6 +150,23 @@ describe("the command rotator", () => {
     const { message } = await rotate(inputs, { current: { key: "hush-3" } }).catch((error) => error);
     expect(message).toContain('"request":"[secret]"');
     expect(message).not.toContain("hush");
+  });
+
+  it("is not said to be refused where its program may not run, or is gone", async () => {
+    const scene = await sceneOf(await commandTarget());
+    await scene.save();
+    expect(await scene.keeper.turn(ENVIRONMENT)).toEqual({ it: "succeeded" });
+    const expectUntried = async (keeper, why: string) => {
+      const { problems, rotators } = await keeper.status({ verify: true });
+      const message = expect.stringMatching(`^the current credential was not tried: ${why}`);
+      expect(problems).toMatchObject([{ kind: "unverified", path: "it", message }]);
+      expect(rotators[0].verified.current).toBeUndefined();
+    };
+    const policy = vi.spyOn(trustedHost, "require").mockImplementation(serverHost({}).require);
+    await expectUntried(scene.keeper, "this server does not").finally(() => policy.mockRestore());
+    vi.stubEnv("PATH", scratchFolder());
+    onTestFinished(() => void vi.unstubAllEnvs());
+    await expectUntried(scene.keeper, "cannot run");
   });
 
   it("needs the commands capability to rotate, and none to open", async () => {

@@ -10,11 +10,13 @@ const manager = { username: "manager", password: "x" };
 const database = { host: "db.example.com", port: 5432, database: "app", managingUser: manager };
 const rotateUsers = { username1: "a", username2: "b" };
 
-async function faults(kind, inputs) {
+async function diagnosticsOf(kind, inputs) {
   const text = JSON.stringify({ values: { subject: { [`fn::rotate::${kind}`]: { inputs } } } });
   const { diagnostics } = await evaluate(parseDefinition("test", text), { mode: "check", rotators: builtinRotators });
-  return diagnostics.map(({ summary }) => summary).join("\n");
+  return diagnostics;
 }
+
+const faults = async (kind, inputs) => (await diagnosticsOf(kind, inputs)).map(({ summary }) => summary).join("\n");
 
 const claims = async (kind, inputs) => (await builtinRotators[kind]!()).steps!(inputs)!.claims!(inputs);
 
@@ -72,6 +74,21 @@ describe("the built-in rotators", () => {
     expect(await faults("cloudflare", { managingToken: "x", name: "n", apiUrl: "http://example.com" })).toContain(
       "https",
     );
+  });
+
+  it.each<[string, string, object]>([
+    ["postgres", "rotateUsers.username2", { database, rotateUsers: { username1: "a", username2: "a" } }],
+    ["postgres", "rotateUsers.username2", { database, rotateUsers: { username1: "a", username2: "b".repeat(64) } }],
+    ["mysql", "database.managingUser", { database, rotateUsers: { username1: "manager" } }],
+    ["mongodb", "database.database", { database: { ...database, database: "local" }, rotateUsers }],
+    ["password", "minUpper", { length: 20, upper: false, minUpper: 1 }],
+    [
+      "rabbitmq",
+      "broker.verifyAt[1]",
+      { broker: { url: "https://a", managingUser: manager, verifyAt: ["https://b", "http://c"] }, rotateUsers },
+    ],
+  ])("%s shows a fault at %s", async (kind, input, inputs) => {
+    expect(await diagnosticsOf(kind, inputs)).toMatchObject([{ path: expect.stringContaining(`.inputs.${input}`) }]);
   });
 
   it("claim one account under one name, however it is spelt", async () => {

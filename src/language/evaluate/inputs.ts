@@ -33,12 +33,26 @@ export function checkInputs(run: Run, plugin: Plugin & { schemas: { inputs: Sche
 function askPlugin(plugin: Plugin & { schemas: { inputs: Schema } }, inputs: Value): Fault[] {
   if (!plugin.check) return [];
   const marked = toMarkedBy(plugin.schemas.inputs, inputs);
-  const node = inputs.origin;
   try {
-    return plugin.check(marked).map((message) => ({ node, summary: scrub(message, secretStrings(marked)) }));
+    return plugin.check(marked).map((message) => ({
+      node: inputNamedBy(message, inputs).origin,
+      summary: scrub(message, secretStrings(marked)),
+    }));
   } catch (error) {
-    return [{ node, ...describeFailure(error, marked) }];
+    return [{ node: inputs.origin, ...describeFailure(error, marked) }];
   }
+}
+
+/** The input whose path begins the message, such as `broker.verifyAt[1]`, as far as that path exists. */
+function inputNamedBy(message: string, inputs: Value): Value {
+  const steps = /^\w+(\.\w+|\[\d+\])*/.exec(message)?.[0].match(/\w+/g) ?? [];
+  let found = inputs;
+  for (const step of steps) {
+    const member = found.isSecret ? undefined : found.member(Array.isArray(found.data) ? Number(step) : step);
+    if (!member) break;
+    found = member;
+  }
+  return found;
 }
 
 export function stateFaults({ schemas }: Rotator, state: Value): Fault[] {

@@ -1,6 +1,6 @@
 import type { SchemaObject } from "../../contract/schema.js";
 import type { Step } from "../../contract/steps.js";
-import type { PartialInputs } from "../database.js";
+import { inputsNaming, type PartialInputs, SAME_USER_TWICE } from "../database.js";
 import { LOGIN_SCHEMA, type Login, MANAGER_ROTATES_ITSELF, NAME_SCHEMA } from "../login.js";
 import { ADDRESS_PROPERTIES, type Address, SSL_SCHEMA, type Ssl } from "../server.js";
 import { normalDn, sameDn } from "./dn.js";
@@ -81,17 +81,12 @@ export const LDAP_INPUTS: SchemaObject = {
 export function ldapFaults({ directory, rotateUsers, markerAttribute }: PartialInputs<LdapInputs>): string[] {
   const { username1, username2 } = rotateUsers ?? {};
   const manager = directory?.managingUser;
-  const names = {
-    "rotateUsers.username1": username1,
-    "rotateUsers.username2": username2,
-    "directory.managingUser.username": manager?.username,
-  };
-  const faults = Object.entries(names)
-    .filter(([, dn]) => dn !== undefined && normalDn(dn) === undefined)
-    .map(([input]) => `${input} must be a DN, such as uid=app,ou=services,dc=example,dc=com`);
+  const faults = inputsNaming({ rotateUsers }, (dn) => normalDn(dn) === undefined, {
+    input: "directory.managingUser",
+    username: manager?.username,
+  }).map((input) => `${input} must be a DN, such as uid=app,ou=services,dc=example,dc=com`);
   const same = (a?: string, b?: string): boolean => a !== undefined && b !== undefined && sameDn(a, b);
-  if (same(username1, username2))
-    faults.push("rotateUsers.username1 and username2 must differ: one stays in use while the other is changed");
+  if (same(username1, username2)) faults.push(SAME_USER_TWICE);
   if (same(manager?.username, username1) || same(manager?.username, username2))
     faults.push(`directory.managingUser ${MANAGER_ROTATES_ITSELF}`);
   if (manager?.password === "")

@@ -1,4 +1,5 @@
 import { LockkeeperError, messageOf } from "../../common/errors.js";
+import { clauses } from "../../common/text.js";
 import { TargetRefused } from "../../contract/steps.js";
 import { rotatedUsers } from "../database.js";
 import { type Login, refuseEndingManager, refuseOverwritingCurrent, sameLogin } from "../login.js";
@@ -41,7 +42,7 @@ export async function setPassword(step: MysqlStep, next: Login): Promise<void> {
     // Not a refusal, which would say that nothing has changed.
     throw new LockkeeperError(
       "target-failed",
-      `${messageOf(error)}; "${next.username}" keeps the password that it had`,
+      clauses(messageOf(error), `"${next.username}" keeps the password that it had`),
     );
   }
 }

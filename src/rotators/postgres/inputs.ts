@@ -10,8 +10,8 @@ import {
   type Endpoint,
   endpointsOf,
   type FurtherAddress,
+  inputsNaming,
   type PartialInputs,
-  rotatedUsers,
   VERIFY_AT_SCHEMA,
 } from "../database.js";
 import { LOGIN_SCHEMA, type Login, NAME_SCHEMA } from "../login.js";
@@ -82,16 +82,16 @@ export const INPUTS_SCHEMA: SchemaObject = databaseInputs(
 
 export function faults(inputs: PartialInputs<PostgresInputs>): string[] {
   const suffix = suffixOf(inputs);
-  const users = rotatedUsers(inputs);
-  const found = databaseFaults(inputs);
-  if (users.some((name) => Buffer.byteLength(roleOf(name, suffix)) > MAX_NAME_BYTES)) {
-    found.push(`a name in rotateUsers is longer than the ${MAX_NAME_BYTES} bytes that PostgreSQL keeps`);
-  }
-  const logins = [...users, inputs.database?.managingUser?.username];
-  if (logins.some((name) => name !== undefined && (!name.endsWith(suffix) || name === suffix))) {
-    found.push(`the names in rotateUsers and database.managingUser are logins, so each must be ROLE${suffix}`);
-  }
-  return found;
+  const manager = { input: "database.managingUser", username: inputs.database?.managingUser?.username };
+  return [
+    ...databaseFaults(inputs),
+    ...inputsNaming(inputs, (name) => Buffer.byteLength(roleOf(name, suffix)) > MAX_NAME_BYTES).map(
+      (input) => `${input} is longer than the ${MAX_NAME_BYTES} bytes that PostgreSQL keeps`,
+    ),
+    ...inputsNaming(inputs, (name) => !name.endsWith(suffix) || name === suffix, manager).map(
+      (input) => `${input} is a login, so it must be ROLE${suffix}`,
+    ),
+  ];
 }
 
 /** The step with roles' names in place of logins. Only a connection adds its address's suffix again. */

@@ -106,13 +106,13 @@ export const postgresUser: Provider = {
   schemas: { inputs: userInputs(INPUTS_SCHEMA), outputs: USER_OUTPUTS },
   check(marked: Marked): string[] {
     const inputs = reveal<Partial<Inputs>>(marked);
-    const names = [...(inputs.roles ?? []), inputs.owner ?? ""];
-    const isLong = names.some((name) => Buffer.byteLength(name ?? "") > MAX_NAME_LENGTH);
+    const names = [["owner", inputs.owner], ...(inputs.roles ?? []).map((role, index) => [`roles[${index}]`, role])];
+    const tooLong = names.filter(([, name]) => Buffer.byteLength(name ?? "") > MAX_NAME_LENGTH);
     return [
       ...faults({ database: inputs.database }),
       ...leaseFaults(inputs),
       ...managerAsRole(inputs),
-      ...(isLong ? [`a role's name is longer than the ${MAX_NAME_LENGTH} bytes that PostgreSQL keeps`] : []),
+      ...tooLong.map(([input]) => `${input} is longer than the ${MAX_NAME_LENGTH} bytes that PostgreSQL keeps`),
     ];
   },
   leases: leases as unknown as Leases,

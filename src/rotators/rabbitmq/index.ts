@@ -4,7 +4,7 @@ import { isLoopback } from "../../connectors/loopback.js";
 import { blocker, type Finding, warning } from "../../contract/finding.js";
 import type { Rotator } from "../../contract/plugin.js";
 import { signInFailureOf, TargetRefused } from "../../contract/steps.js";
-import { type PartialInputs, ROTATE_USERS_SCHEMA, rotatedUsers, twoUserFaults } from "../database.js";
+import { inputsNaming, type PartialInputs, ROTATE_USERS_SCHEMA, rotatedUsers, twoUserFaults } from "../database.js";
 import { refusalFor } from "../findings.js";
 import { LOGIN_SCHEMA, type Login, NAME_SCHEMA } from "../login.js";
 import { userClaim } from "../server.js";
@@ -230,9 +230,11 @@ function claim({ broker }: RabbitInputs, username: string): string {
 function faults(inputs: PartialInputs<RabbitInputs>): string[] {
   const { url, verifyAt = [], allowHttp, managingUser } = inputs.broker ?? {};
   const found = twoUserFaults(inputs, managingUser?.username, "broker.managingUser");
-  if ([...rotatedUsers(inputs), managingUser?.username].some((name) => name && /:|^\.\.?$/.test(name))) {
-    found.push('the management API cannot sign in a user whose name has a colon, or find one named "." or ".."');
-  }
+  const manager = { input: "broker.managingUser", username: managingUser?.username };
+  for (const input of inputsNaming(inputs, (name) => /:|^\.\.?$/.test(name), manager))
+    found.push(
+      `${input} must have no colon, and not be "." or "..": the management API cannot sign in or find such a user`,
+    );
   const addresses = [["broker.url", url], ...verifyAt.map((each, index) => [`broker.verifyAt[${index}]`, each])];
   for (const [input, text] of addresses) {
     if (text === undefined) continue;

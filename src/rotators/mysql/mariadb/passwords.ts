@@ -1,6 +1,8 @@
 // The steps that write, on MariaDB. It has no RETAIN CURRENT PASSWORD, but an account may have several password methods.
 // No ended password is tried here: the hashes tell, and each failure would count towards max_password_errors.
+
 import { isLockkeeperError, LockkeeperError, messageOf } from "../../../common/errors.js";
+import { clauses } from "../../../common/text.js";
 import { blocker, type Finding } from "../../../contract/finding.js";
 import { TargetRefused } from "../../../contract/steps.js";
 import { nextUser, rotatedUsers } from "../../database.js";
@@ -54,8 +56,8 @@ export async function setPassword(step: MysqlStep, next: Login): Promise<void> {
     );
   } catch (error) {
     // Not a refusal, which would say that nothing has changed.
-    const kept = keepsUnknown ? `; "${username}" keeps the password that it had` : "";
-    throw new LockkeeperError("target-failed", messageOf(error) + kept);
+    const kept = keepsUnknown ? [`"${username}" keeps the password that it had`] : [];
+    throw new LockkeeperError("target-failed", clauses(messageOf(error), ...kept));
   }
 }
 
