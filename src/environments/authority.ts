@@ -5,7 +5,8 @@ import { matches } from "../common/wildcard.js";
 import type { Approval, Author, Claims, Editor, Origin } from "../credentials/records.js";
 import type { Write } from "../store/port.js";
 import { put, read, retryOnConflict } from "../store/records.js";
-import { includesRole } from "./caller.js";
+import { holdsKey, includesRole } from "./caller.js";
+import type { Head } from "./head.js";
 import { type StoredToken, TOKENS, tokenId } from "./token-records.js";
 import type { Ports } from "./workspace.js";
 
@@ -78,7 +79,18 @@ export async function rightsUnchanged({ store }: Ports<"store">, people: readonl
 
 /** The caller, as an approval keeps them. */
 export async function authorOf({ caller: { author }, keyring }: Ports<"caller" | "keyring">): Promise<Author> {
-  return author.token || author.rules || author.key ? author : { ...author, key: (await keyring.holders()).own };
+  return !holdsKey(author) || author.key ? author : { ...author, key: (await keyring.holders()).own };
+}
+
+/** For the head, when the caller puts a value in the environment. A report asks whose guess a value may be. */
+export async function serverWriters(
+  ports: Ports<"store" | "keyring" | "caller">,
+  { serverWriters: known }: Head,
+): Promise<Head["serverWriters"]> {
+  const { author } = ports.caller;
+  if (holdsKey(author)) return known;
+  const patterns = (author.opens ?? ["*"]).filter(await authorityOf(ports, author, "writer"));
+  return known?.some((each) => each.join() === patterns.join()) ? known : [...(known ?? []), patterns];
 }
 
 /** Everyone whose rights an approval rests on. */

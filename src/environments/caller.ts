@@ -62,6 +62,11 @@ export function owner(name: string): Caller {
   return { name, author: { name }, may: (): boolean => true };
 }
 
+/** Whether they use the store directly, and not through a server. */
+export function holdsKey({ token, rules }: Author): boolean {
+  return token === undefined && rules === undefined;
+}
+
 export function requireRight(caller: Caller, right: Right, environment?: string): void {
   if (!caller.may(right, environment)) throw new MissingRight(caller.name, right, environment);
 }

@@ -39,6 +39,7 @@ export async function cloneEnvironment(
     const copy = unsaved(await unusedName(ports, to), ports.clock.now(), {
       revision: options.preserveHistory ? number - 1 : 0,
       tags: options.preserveEnvironmentTags ? source.tags : {},
+      serverWriters: source.serverWriters,
     });
     const { head } = copy;
     // Until its head is written nothing leads to these records, so the copy appears whole or not at all.

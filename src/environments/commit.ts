@@ -10,6 +10,7 @@ import { applyStates, type StateChange } from "../language/index.js";
 import { conflict, type Write } from "../store/port.js";
 import { put, retryOnConflict } from "../store/records.js";
 import type { AuditEvent } from "./audit-trail.js";
+import { serverWriters } from "./authority.js";
 import { type Head, readHead } from "./head.js";
 import { type Alerts, indexWrites, placesOf } from "./indexes.js";
 import { headKey } from "./layout.js";
@@ -190,7 +191,7 @@ export async function rotatorsChange(
   };
   return {
     rotators,
-    head: changed,
+    head: cause === "adopt" ? { ...changed, serverWriters: await serverWriters(ports, head) } : changed,
     revision: { revision, cause },
     events: [{ actor: ports.caller.name, action: cause, environment: head.name, details }],
   };

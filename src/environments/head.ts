@@ -37,6 +37,8 @@ export interface Head extends EnvironmentFacts {
   readonly authorOpens?: readonly string[];
   /** The same for everyone who has ever changed what it serves. */
   readonly editorsOpen?: readonly (readonly string[])[];
+  /** What each caller of a server who has put a value in it could write. Absent if only holders of the key have. */
+  readonly serverWriters?: readonly (readonly string[])[];
   /** Digests of where the providers of earlier revisions sent a secret when those were replaced, newest first. */
   readonly formerAddresses?: readonly string[];
   /** Where the newest revision leases users, and on whose rights it reads their managers. */

@@ -34,7 +34,7 @@ export const SHARED_PREFIXES: readonly string[] = [
   LEASES,
 ];
 
-const OWNED = ["revision", "history", "tag", "segment", "run", "values", "delivery", "applied"] as const;
+const OWNED = ["revision", "history", "tag", "segment", "run", "values", "delivery", "applied", "stays"] as const;
 
 export const ownedPrefix = (kind: (typeof OWNED)[number], id: string): string => `${kind}/${id}/`;
 export const ownedPrefixes = (id: string): string[] => OWNED.map((kind) => ownedPrefix(kind, id));
@@ -43,6 +43,8 @@ export const revisionKey = (id: string, number: number): string => ownedPrefix("
 export const historyKey = (id: string, number: number): string => ownedPrefix("history", id) + sortable(number);
 export const valuesKey = (id: string, number: number): string => ownedPrefix("values", id) + sortable(number);
 export const appliedKey = (id: string): string => `${ownedPrefix("applied", id)}file`;
+/** What a prune keeps of the values in the revisions that it deletes. */
+export const staysKey = (id: string): string => `${ownedPrefix("stays", id)}log`;
 export const tagKey = (id: string, tag: string): string => ownedPrefix("tag", id) + tag;
 export const runKey = (id: string, run: string): string => ownedPrefix("run", id) + run;
 export const segmentKey = (id: string, segment: string): string => ownedPrefix("segment", id) + segment;

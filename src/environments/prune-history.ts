@@ -8,11 +8,12 @@ import { type Head, readHead } from "./head.js";
 import { headKey, historyKey, ownedPrefix, revisionKey } from "./layout.js";
 import { importersOf, referencesOf } from "./referrers.js";
 import { type HistoryRecord, type RevisionRecord, readRevision } from "./revisions.js";
+import { type HistoryPorts, stayLogWrite } from "./secret-history.js";
 import type { Ports } from "./workspace.js";
 
 const REVISIONS_AT_ONCE = 40;
 
-type PrunePorts = Ports<"store" | "revisions" | "caller" | "organization" | "progress">;
+type PrunePorts = HistoryPorts & Ports<"revisions" | "caller" | "progress">;
 
 /**
  * Deletes revisions and reports of runs from before that time, in milliseconds, and counts them. It can be run again.
@@ -73,14 +74,16 @@ async function pruneRevisions(
 
   // The newest first, so that no crash leaves a revision without the ones that it is read from.
   const doomed = [...history.keys()].filter((number) => !kept.has(number)).reverse();
-  for (const part of dryRun ? [] : chunks(doomed, REVISIONS_AT_ONCE)) {
+  if (dryRun || doomed.length === 0) return doomed.length;
+  const log = await stayLogWrite(ports, head);
+  for (const [index, part] of chunks(doomed, REVISIONS_AT_ONCE).entries()) {
     const now = await readHead(ports, name);
-    if (now?.data.changes !== head.changes) throw conflict();
+    if (now?.data.id !== head.id || now.data.changes !== head.changes) throw conflict();
     const removals = part.flatMap((number) => [
       remove(revisionKey(head.id, number)),
       remove(historyKey(head.id, number)),
     ]);
-    await store.commit([{ key: headKey(name), expect: now.version }, ...removals]);
+    await store.commit([{ key: headKey(name), expect: now.version }, ...(index === 0 ? [log] : []), ...removals]);
   }
   return doomed.length;
 }

@@ -10,6 +10,7 @@ import { timestamp } from "../common/time.js";
 import { MAX_WRITES } from "../store/port.js";
 import { put, remove, retryOnConflict } from "../store/records.js";
 import { digestOf, type End, type Link, linkRange, PRUNED_KEY, type Pruned } from "./audit/chains.js";
+import { Losses } from "./audit/losses.js";
 import { parseTime } from "./audit/selection.js";
 import { isUnused, settledSequence } from "./audit/tails.js";
 import { type Observer, walkTrail } from "./audit/verify.js";
@@ -18,7 +19,7 @@ import { pruneHistory } from "./prune-history.js";
 import type { Ports } from "./workspace.js";
 
 export async function prune(
-  ports: PrunePorts & Ports<"revisions" | "organization">,
+  ports: PrunePorts & Ports<"revisions" | "organization" | "plugins">,
   time: string,
   { dryRun = false }: { dryRun?: boolean } = {},
 ): Promise<Omit<PruneSummary, "requests">> {
@@ -48,7 +49,13 @@ async function pruneTrail(ports: PrunePorts, before: number): Promise<number> {
     const event = { actor: caller.name, action: "prune", details: { before: timestamp(before), records } };
     if (!cut.moved) await audit.commit([event]);
     else {
-      const details = { ...event.details, through: pruned.through, digest: digestOf(pruned) };
+      const losses = cut.losses.spans;
+      const details = {
+        ...event.details,
+        through: pruned.through,
+        digest: digestOf(pruned),
+        ...(losses.length > 0 && { losses }),
+      };
       await audit.commit([{ ...event, details }], [put(PRUNED_KEY, pruned, version)]);
     }
     return cut;
@@ -80,6 +87,7 @@ class Cut implements Observer {
   version: string | null = null;
   moved = false;
   records = 0;
+  losses: Losses = new Losses();
   #passed = 0;
   #ended = false;
 
@@ -92,9 +100,12 @@ class Cut implements Observer {
   start(pruned: Pruned, version: string | null): void {
     [this.pruned, this.version] = [pruned, version];
     [this.moved, this.records, this.#passed, this.#ended] = [false, 0, 0, false];
+    this.losses = new Losses();
   }
 
-  pass({ sequence, at, events }: Link, ends: readonly End[]): void {
+  pass(link: Link, ends: readonly End[]): void {
+    const { sequence, at, events } = link;
+    this.losses.pass(link);
     const time = Date.parse(at);
     // A time far in the future is a clock's fault, and would stop every prune. That link goes when one after it does.
     this.#ended ||= sequence > this.settled || (time >= this.before && time <= this.now + DAY);

@@ -16,7 +16,7 @@ import { keepManagers } from "./leases/end.js";
 import { baseOf } from "./operation.js";
 import { importersOf, readersUnchanged } from "./referrers.js";
 import type { SavePorts } from "./save.js";
-import { deletionWrites } from "./secret-history.js";
+import { deletionRecord } from "./secret-history.js";
 import { readSnapshot } from "./snapshot.js";
 
 /** So many conditions on its readers share the transaction of a deletion. */
@@ -80,8 +80,8 @@ export function removeHead(
     }
     const rewritten = new Set(affected.map(headKey));
     const unchanged = conditions.filter(({ key }) => !rewritten.has(key)).slice(0, READER_CONDITIONS);
-    const history = await deletionWrites(ports, snapshot);
-    const details = { id: snapshot.head.id, hadSecrets: history.length > 0 };
+    const { writes: history, hadSecrets } = await deletionRecord(ports, snapshot);
+    const details = { id: snapshot.head.id, hadSecrets };
     await commitInParts(ports.store, await unusedAccounts(ports, snapshot));
     await ports.audit.commit(
       [{ actor: ports.caller.name, action: "delete", environment: name, details }],

@@ -1,5 +1,6 @@
 import type { RevisionInfo, VersionTag } from "../api/environments.js";
 import { LockkeeperError } from "../common/errors.js";
+import { chunks } from "../common/lists.js";
 import { applySplices, type Splice, splicesBetween } from "../common/splices.js";
 import { timestamp } from "../common/time.js";
 import type { DataKeys } from "../keyring/data-keys.js";
@@ -10,16 +11,17 @@ import {
   maskSecretInputs,
   parseDefinition,
 } from "../language/index.js";
-import type { Write } from "../store/port.js";
-import { parseEntry, put, read } from "../store/records.js";
+import type { Entry, Write } from "../store/port.js";
+import { parseEntry, put, read, scan } from "../store/records.js";
 import type { Head } from "./head.js";
-import { historyKey, revisionKey, tagKey } from "./layout.js";
+import { historyKey, ownedPrefix, revisionKey, tagKey } from "./layout.js";
 import type { Ports } from "./workspace.js";
 
 /** A shorter text is stored whole every time. */
 const LONG_TEXT: number = 8 * 1024;
 /** The most deltas between two whole texts, which bounds the cost of reading one. */
 const LONGEST_CHAIN = 200;
+const REVISIONS_AT_ONCE = 20;
 
 export interface Revision {
   readonly number: number;
@@ -70,6 +72,42 @@ export function readRevision(
     const text = deltas.reduce((before, next) => applySplices(before, next?.delta?.splices ?? []), whole.text);
     return { number, keyGeneration, delta, bindings: whole.bindings, definition: parseDefinition(head.name, text) };
   });
+}
+
+/** A revision that is not parsed. */
+export interface RevisionText extends Pick<Revision, "number" | "bindings" | "keyGeneration"> {
+  readonly text: string;
+}
+
+/** An environment's revisions, oldest first, but for those that are missing or damaged. None enters the cache. */
+export async function* storedRevisions(
+  { store }: Ports<"store">,
+  head: Head,
+): AsyncGenerator<{ record: HistoryRecord; stored: RevisionText }> {
+  const range = { prefix: ownedPrefix("history", head.id), before: historyKey(head.id, head.revision + 1) };
+  const records: HistoryRecord[] = [];
+  for await (const entry of scan(store, range)) records.push(parseEntry<HistoryRecord>(entry).data);
+  let last: RevisionText | undefined;
+  for (const part of chunks(records, REVISIONS_AT_ONCE)) {
+    const entries = await store.getMany(part.map(({ number }) => revisionKey(head.id, number)));
+    for (const [index, record] of part.entries()) {
+      last = textOf(entries[index], last);
+      if (last) yield { record, stored: last };
+    }
+  }
+}
+
+function textOf(entry: Entry | undefined, before: RevisionText | undefined): RevisionText | undefined {
+  let record: RevisionRecord | undefined;
+  try {
+    record = entry && parseEntry<RevisionRecord>(entry).data;
+  } catch {
+    return undefined;
+  }
+  if (!record?.delta) return record;
+  const { number, keyGeneration, delta } = record;
+  if (before?.number !== number - 1) return undefined;
+  return { number, keyGeneration, bindings: before.bindings, text: applySplices(before.text, delta.splices) };
 }
 
 /** The revision after `before` that changes only rotators' state. In a long text, only the change is stored. */

@@ -4,7 +4,7 @@ import { LockkeeperError } from "../common/errors.js";
 import { canonicalJson, type Json } from "../common/json.js";
 import { commitInParts } from "../store/records.js";
 import { appliedChange } from "./applied.js";
-import { authorOf } from "./authority.js";
+import { authorOf, serverWriters } from "./authority.js";
 import { type Change, type CommitPorts, commit, servingChanged, transactionOf } from "./commit.js";
 import { admit } from "./gate.js";
 import type { Head } from "./head.js";
@@ -141,6 +141,7 @@ export async function saveRevision(ports: SavePorts, before: Snapshot, request: 
       leases,
       managerFindings: leases && head.managerFindings,
       editorsOpen: editorsOpen(head, ports.caller),
+      serverWriters: await serverWriters(ports, head),
       formerAddresses: formerAddresses(head, await revised.droppedAddresses()),
       references,
       publishes: definition.publish.length > 0,

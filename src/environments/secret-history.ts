@@ -7,19 +7,31 @@ import { append, remembered } from "../common/lists.js";
 import type { Credential, Ledger } from "../credentials/records.js";
 import { coverage } from "../credentials/schedules.js";
 import { bornAt } from "../credentials/state.js";
-import { type Definition, plainScalars, sealSecrets, sourceAt, staticCiphertexts } from "../language/index.js";
-import type { Write } from "../store/port.js";
-import { parseEntry, scan } from "../store/records.js";
+import type { DataKeys } from "../keyring/data-keys.js";
+import {
+  decodeEnvelope,
+  parseDefinition,
+  plainScalars,
+  sealSecrets,
+  sourceAt,
+  staticCiphertexts,
+} from "../language/index.js";
+import type { Entry, Write } from "../store/port.js";
+import { scan } from "../store/records.js";
 import type { Head } from "./head.js";
-import { DELETED, ownedPrefix } from "./layout.js";
+import { DELETED, staysKey } from "./layout.js";
 import { referencesOf } from "./referrers.js";
-import { RevisionCache } from "./revision-cache.js";
-import { cipherOf, type HistoryRecord, readRevision } from "./revisions.js";
-import type { Snapshot } from "./snapshot.js";
+import { cipherOf, type RevisionText, storedRevisions } from "./revisions.js";
+import { EMPTY_LEDGER, type Snapshot } from "./snapshot.js";
+import { type Interval, type StayLog, StayRecorder } from "./stays.js";
 import type { Ports } from "./workspace.js";
 
 /** A revision with such a cause has the static secrets and the rotators of the one before it. */
 const STATE_ONLY: ReadonlySet<string> = new Set(["rotate", "retire", "repair", "fall-back", "adopt", "reencrypt"]);
+/** The end of a gap that lasts until now. */
+const STILL: number = Number.MAX_SAFE_INTEGER;
+/** In base64, every ciphertext starts with the same magic bytes. */
+const ENVELOPES = /ZXNjeA[A-Za-z0-9+/]+=*/g;
 
 export type HistoryPorts = Ports<"store" | "keyring" | "plugins" | "organization">;
 
@@ -30,9 +42,10 @@ export interface SecretHistory {
   readonly deleted?: { readonly at: number; readonly by: string };
   readonly tracks: readonly Track[];
   /** The times between which revisions are missing, or cannot be read. */
-  readonly gaps: readonly (readonly [from: number, to: number])[];
-  /** Who changed it, and when they last did. They could then read all that it had held. */
-  readonly editors: readonly (readonly [name: string, at: number])[];
+  readonly gaps: readonly Interval[];
+  /** Every value that it has held, in pruned revisions too. */
+  readonly values: StayLog;
+  readonly serverWriters?: Head["serverWriters"];
   /** Each edit that changed which revisions of other environments it names by number. */
   readonly pinned?: readonly { readonly edit: Edit; readonly imports: Head["references"] }[];
 }
@@ -48,8 +61,6 @@ export interface Version {
   /** Of the value, or of a rotator's inputs. Absent where it was removed. */
   readonly digest?: string;
   readonly edit: Edit;
-  /** The edit that had brought the same value as plain text. */
-  readonly plainSince?: Edit;
 }
 
 export interface Edit {
@@ -76,47 +87,101 @@ export interface RotatorFacts {
 interface Sighting {
   readonly path: string;
   readonly digest: string;
-  /** Of a static secret. */
-  readonly text?: string;
   readonly rotator?: { readonly id: string; readonly kind: string };
 }
 
-export async function secretHistory(ports: HistoryPorts, { head, ledger }: Snapshot): Promise<SecretHistory> {
+/** Of one revision. */
+interface Contents {
+  /** Its secrets, by the key of their track. */
+  readonly found: ReadonlyMap<string, Sighting>;
+  /** The digests of what it does not encrypt. */
+  readonly plain: ReadonlySet<string>;
+  /** Those that it names by number. */
+  readonly imports: Head["references"];
+}
+
+export async function secretHistory(ports: HistoryPorts, snapshot: Snapshot): Promise<SecretHistory> {
+  return historyFrom(ports, snapshot, await ports.store.get(staysKey(snapshot.head.id)));
+}
+
+/** For a prune to commit before it deletes any revision, so that a value which comes back is not taken for new. */
+export async function stayLogWrite(ports: HistoryPorts, head: Head): Promise<Write> {
+  const key = staysKey(head.id);
+  const kept = await ports.store.get(key);
+  const { values } = await historyFrom(ports, { head, ledger: EMPTY_LEDGER }, kept);
+  const log: StayLog = { ...values, losses: values.losses.filter(([, to]) => to < STILL) };
+  return { ...(await ports.keyring.seal(key, log)), expect: kept?.version ?? null };
+}
+
+/** For the transaction that deletes an environment. It has no write if that never held a value or a pin. */
+export async function deletionRecord(
+  ports: HistoryPorts & Ports<"clock" | "caller">,
+  snapshot: Snapshot,
+): Promise<{ writes: Write[]; hadSecrets: boolean }> {
+  const history = await secretHistory(ports, snapshot);
+  const { tracks, gaps, pinned = [], values } = history;
+  const hadSecrets = tracks.length + gaps.length + pinned.length > 0;
+  if (!hadSecrets && values.stays.length === 0) return { writes: [], hadSecrets };
+  const deleted = { at: ports.clock.now(), by: ports.caller.name };
+  const losses = values.losses.map(([from, to]): Interval => [from, Math.min(to, deleted.at)]);
+  const left: SecretHistory = { ...history, deleted, values: { ...values, losses } };
+  return { writes: [await ports.keyring.seal(DELETED + history.id, left)], hadSecrets };
+}
+
+/** The history of an environment of which nothing can be read. */
+export function unreadableHistory({ id, name, created }: Pick<Head, "id" | "name" | "created">): SecretHistory {
+  const gaps: Interval[] = [[created, STILL]];
+  return { id, name, created, tracks: [], gaps, values: { through: 0, stays: [], losses: gaps } };
+}
+
+async function historyFrom(
+  ports: HistoryPorts,
+  { head, ledger }: Pick<Snapshot, "head" | "ledger">,
+  kept: Entry | undefined,
+): Promise<SecretHistory> {
   const tracks = new Map<string, { rotator: Sighting["rotator"]; versions: Version[] }>();
-  const gaps: [number, number][] = [];
-  const editors = new Map<string, number>();
+  const gaps: Interval[] = [];
   const pinned: NonNullable<SecretHistory["pinned"]>[number][] = [];
-  const plain = new PlainValues();
-  let held = new Map<string, Sighting>();
+  const stays = new StayRecorder(kept && (await ports.keyring.unseal<StayLog>(kept).catch(unlessUnreadable)));
+  const readable: number[] = [];
+  const credentials = new CredentialDigests(head.name);
+  let held: Contents = { found: new Map(), plain: new Set(), imports: [] };
   let last = { number: 0, at: head.created };
 
-  const range = { prefix: ownedPrefix("history", head.id) };
-  for await (const entry of scan(ports.store, range)) {
-    const { number, created, creator, cause } = parseEntry<HistoryRecord>(entry).data;
-    if (number > head.revision) break;
-    const [at, afterGap] = [Date.parse(created), number !== last.number + 1];
+  for await (const { record, stored } of storedRevisions(ports, head)) {
+    const { number, created, creator, cause, retracted } = record;
+    const [at, afterGap, before] = [Date.parse(created), number !== last.number + 1, held.found];
+    const keys = await ports.keyring.keys(stored.keyGeneration).catch(unlessUnreadable);
+    if (!keys) continue;
     if (afterGap || !STATE_ONLY.has(cause)) {
-      const read = await sightings(ports, head, ledger, number).catch(unlessUnreadable);
-      if (!read) continue;
-      const { found, definition } = read;
+      const contents = await contentsOf(ports, keys, { head, ledger }, stored).catch(unlessUnreadable);
+      if (!contents) continue;
+      const { found, imports } = contents;
       const edit: Edit = { revision: number, at, by: creator, cause, ...(afterGap && { afterGap }) };
-      const imports = referencesOf(ports, definition).filter(({ version = "" }) => /^\d/.test(version));
       if (canonicalJson(imports) !== canonicalJson(pinned.at(-1)?.imports ?? [])) pinned.push({ edit, imports });
-      // Most environments are edited once, and then nothing can have been plain before.
-      if (head.edited > 1) plain.pass(plainScalars(definition), edit);
-      for (const [key, { path, digest, text, rotator }] of found) {
-        if (held.get(key)?.digest === digest && held.get(key)?.path === path) continue;
-        const plainSince = text === undefined ? undefined : plain.since(path, text);
-        remembered(tracks, key, () => ({ rotator, versions: [] })).versions.push({ path, digest, edit, plainSince });
-      }
-      for (const [key, { path }] of held) if (!found.has(key)) tracks.get(key)?.versions.push({ path, edit });
-      held = found;
+      for (const [key, { path, digest, rotator }] of found)
+        if (afterGap || before.get(key)?.digest !== digest || before.get(key)?.path !== path)
+          remembered(tracks, key, () => ({ rotator, versions: [] })).versions.push({ path, digest, edit });
+      for (const [key, { path }] of before) if (!found.has(key)) tracks.get(key)?.versions.push({ path, edit });
+      held = contents;
       if (afterGap) gaps.push([last.at, at]);
-      if (!STATE_ONLY.has(cause)) editors.set(creator, at);
     }
+    if (number > stays.through) {
+      // What is missing from the history that a clone brought along is on record with the original.
+      const isCopied = cause === "clone" || at < head.created;
+      if (number > stays.through + 1 && !isCopied) stays.lose([last.at, at]);
+      const secrets = new Map<string, string | undefined>();
+      const sightings = [...held.found];
+      if (sightings.some(([, { rotator }]) => rotator))
+        for (const digest of credentials.in(stored.text, keys)) secrets.set(digest, undefined);
+      for (const [key, { digest, rotator }] of sightings) if (!rotator) secrets.set(digest, before.get(key)?.digest);
+      stays.pass(number, at, { secrets, plain: held.plain });
+    }
+    if (!retracted) readable.push(number);
     last = { number, at };
   }
-  if (last.number < head.revision) gaps.push([last.at, Number.MAX_SAFE_INTEGER]);
+  if (last.number < head.revision) gaps.push([last.at, STILL]);
+  if (stays.through < head.revision) stays.lose([last.at, STILL]);
 
   const factsOf = rotatorFacts(ledger);
   return {
@@ -125,39 +190,10 @@ export async function secretHistory(ports: HistoryPorts, { head, ledger }: Snaps
     created: head.created,
     tracks: [...tracks.values()].map(({ rotator, versions }) => ({ rotator: rotator && factsOf(rotator), versions })),
     gaps,
-    editors: [...editors],
+    values: stays.log(readable),
+    serverWriters: head.serverWriters,
     pinned,
   };
-}
-
-/** What an environment has held as plain text, since to encrypt a value makes it no younger. */
-class PlainValues {
-  readonly #firsts = new Map<string, { edit: Edit; paths: Set<string> }>();
-  #present = new Set<string>();
-
-  pass(scalars: ReadonlyMap<string, string>, edit: Edit): void {
-    for (const [path, text] of scalars)
-      remembered(this.#firsts, text, () => ({ edit, paths: new Set<string>() })).paths.add(path);
-    this.#present = new Set(scalars.values());
-  }
-
-  /** A secret that merely equals another setting is not linked to it, for its age would tell a reader which. */
-  since(path: string, text: string): Edit | undefined {
-    const first = this.#firsts.get(text);
-    return first?.paths.has(path) || !this.#present.has(text) ? first?.edit : undefined;
-  }
-}
-
-/** For the transaction that deletes an environment. It is empty if that never held or pinned a secret. */
-export async function deletionWrites(
-  ports: HistoryPorts & Ports<"clock" | "caller">,
-  snapshot: Snapshot,
-): Promise<Write[]> {
-  const history = await secretHistory(ports, snapshot);
-  if (history.tracks.length + history.gaps.length + (history.pinned?.length ?? 0) === 0) return [];
-  const [at, by] = [ports.clock.now(), ports.caller.name];
-  const left: SecretHistory = { ...history, deleted: { at, by }, editors: [...history.editors, [by, at]] };
-  return [await ports.keyring.seal(DELETED + history.id, left)];
 }
 
 export async function* deletedHistories({ store, keyring }: HistoryPorts): AsyncGenerator<SecretHistory> {
@@ -174,38 +210,62 @@ export function unlessUnreadable(error: unknown): undefined {
   throw error;
 }
 
-/** The secrets of one revision, by the key of their track. */
-async function sightings(
-  { store, keyring, plugins }: HistoryPorts,
-  head: Head,
-  ledger: Ledger,
-  number: number,
-): Promise<{ found: Map<string, Sighting>; definition: Definition }> {
-  // Old revisions must not push those in use out of the shared cache.
-  const revision = await readRevision({ store, revisions: new RevisionCache() }, head, number);
-  const keys = await keyring.keys(revision.keyGeneration);
+async function contentsOf(
+  ports: HistoryPorts,
+  keys: DataKeys,
+  { head, ledger }: Pick<Snapshot, "head" | "ledger">,
+  { number, text, bindings }: RevisionText,
+): Promise<Contents> {
   const cipher = cipherOf(keys, head.name);
+  const parsed = parseDefinition(head.name, text);
   const mayHoldPlainSecrets = number <= (head.unsealedUntil ?? 0);
-  const definition = mayHoldPlainSecrets
-    ? await sealSecrets(revision.definition, { ...plugins, ...cipher })
-    : revision.definition;
-  // Under the first data key, so that a key rotation changes no digest.
-  const digestOf = (text: string): string => (keys.macUnder(1, "secret history", text) as string).slice(0, 22);
+  const definition = mayHoldPlainSecrets ? await sealSecrets(parsed, { ...ports.plugins, ...cipher }) : parsed;
 
   const found = new Map<string, Sighting>();
-  for (const { path, payload } of staticCiphertexts(definition)) {
-    const value = Buffer.from(cipher.decrypt(payload));
-    found.set(`static ${path}`, { path, digest: digestOf(value.toString("base64")), text: value.toString() });
-  }
-  const ids = new Map(revision.bindings.map(({ path, id }) => [path, id]));
+  for (const { path, payload } of staticCiphertexts(definition))
+    found.set(`static ${path}`, { path, digest: digestOf(keys, cipher.decrypt(payload)) });
+  const ids = new Map(bindings.map(({ path, id }) => [path, id]));
   for (const { path, rotator: kind, statePath } of definition.rotators) {
     // The history that a clone brought along has no bindings.
     const id = ids.get(path) ?? [...ledger.rotators.values()].find((each) => each.path === path)?.id ?? path;
     // A secret among the inputs has a track of its own.
     const inputs = sourceAt(definition, [...statePath.slice(0, -1), "inputs"]) ?? "";
-    found.set(id, { path, digest: digestOf(inputs.replace(/ciphertext"?:\s*\S+|\s+/g, "")), rotator: { id, kind } });
+    const digest = digestOf(keys, inputs.replace(/ciphertext"?:\s*\S+|\s+/g, ""));
+    found.set(id, { path, digest, rotator: { id, kind } });
   }
-  return { found, definition };
+  return {
+    found,
+    plain: new Set([...plainScalars(definition)].map((scalar) => digestOf(keys, scalar))),
+    imports: referencesOf(ports, definition).filter(({ version = "" }) => /^\d/.test(version)),
+  };
+}
+
+/** Under the first data key, so that a key rotation changes no digest. */
+function digestOf(keys: DataKeys, value: Uint8Array | string): string {
+  return (keys.macUnder(1, "secret history", Buffer.from(value).toString("base64")) as string).slice(0, 22);
+}
+
+/** Finds rotators' credentials in one revision after another. To parse the text of every rotation would take too long. */
+class CredentialDigests {
+  /** By ciphertext, for the revision before. */
+  #known = new Map<string, string | undefined>();
+
+  constructor(private readonly environment: string) {}
+
+  in(text: string, keys: DataKeys): string[] {
+    const envelopes = text.match(ENVELOPES) ?? [];
+    this.#known = new Map(envelopes.map((each) => [each, this.#known.get(each) ?? this.#digestOf(each, keys)]));
+    return [...this.#known.values()].filter((digest) => digest !== undefined);
+  }
+
+  #digestOf(envelope: string, keys: DataKeys): string | undefined {
+    try {
+      return digestOf(keys, keys.decrypt(this.environment, decodeEnvelope(envelope)));
+    } catch (error) {
+      // It may be in a comment.
+      return unlessUnreadable(error);
+    }
+  }
 }
 
 function rotatorFacts(ledger: Ledger): (rotator: { id: string; kind: string }) => RotatorFacts {

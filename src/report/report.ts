@@ -24,8 +24,10 @@ import {
   type SecretHistory,
   secretHistory,
   unlessUnreadable,
+  unreadableHistory,
 } from "../environments/secret-history.js";
 import { readSnapshot } from "../environments/snapshot.js";
+import type { Interval } from "../environments/stays.js";
 import type { Ports } from "../environments/workspace.js";
 import { parseEntry } from "../store/records.js";
 import { readingView } from "../store/view.js";
@@ -79,8 +81,10 @@ export async function secretsReport(ports: ReportPorts, options: ReportOptions =
     pins: await pinsOf(ports, { heads, histories, tags }, period.until),
     isVerified: verdict.ok,
     isRecorded: (from, to) =>
-      verdict.ok && from >= facts.prunedBefore && !facts.restores.some((lost) => lost.to >= from && lost.from < to),
-    ageOf: staticAges(histories, facts.cloners),
+      verdict.ok &&
+      from >= facts.prunedBefore &&
+      !facts.losses.restores.some(([start, end]) => end >= from && start < to),
+    ageOf: staticAges(histories, lossesOf(facts, histories), caller),
     mayRead: (name) => caller.may("read", name),
   };
   const secrets = await rowsOf(ports, context, subjects);
@@ -148,18 +152,9 @@ async function readEnvironments(ports: ReportPorts): Promise<{ heads: Head[]; hi
     if (page.length === 0) break;
     const view = { ...ports, store: readingView(ports.store) };
     await mapLimited(page.map(parseEntry<Head>), ENVIRONMENTS_AT_ONCE, async (stored) => {
-      const { id, name, created } = stored.data;
       heads.push(stored.data);
       const snapshot = await readSnapshot(view, stored).catch(unlessUnreadable);
-      const unreadable = {
-        id,
-        name,
-        created,
-        tracks: [],
-        editors: [],
-        gaps: [[created, Number.MAX_SAFE_INTEGER] as const],
-      };
-      histories.set(id, snapshot ? await secretHistory(view, snapshot) : unreadable);
+      histories.set(stored.data.id, snapshot ? await secretHistory(view, snapshot) : unreadableHistory(stored.data));
     });
     after = page.at(-1)?.key;
   }
@@ -185,10 +180,16 @@ function subjectsOf(histories: readonly SecretHistory[], facts: TrailFacts, star
   const others = [...deleted].map(([id, { name, activity }]): Subject => {
     const { at, actor: by, hadSecrets } = activity.deletion as NonNullable<Activity["deletion"]>;
     const created = activity.edits.has(1) ? activity.firstAt : 0;
-    const history = { id, name, created, deleted: { at, by }, tracks: [], gaps: [], editors: [] };
+    const history = { ...unreadableHistory({ id, name, created }), deleted: { at, by }, gaps: [] };
     return { history, activity, ...(hadSecrets && { isLost: true }) };
   });
   return [...kept, ...others];
+}
+
+/** The times in which values were stored that no history has. */
+function lossesOf({ losses }: TrailFacts, histories: readonly SecretHistory[]): Interval[] {
+  const ids = new Set(histories.map(({ id }) => id));
+  return [...losses.spans, ...[...losses.deletions].flatMap(([id, life]) => (ids.has(id) ? [] : [life]))];
 }
 
 async function rowsOf(ports: ReportPorts, context: Context, subjects: readonly Subject[]): Promise<ReportedSecret[]> {
@@ -215,8 +216,8 @@ function gapsOf({ since, until }: Period, facts: TrailFacts, secrets: readonly R
   const lost = new Set(secrets.flatMap(({ kind, environment }) => (kind === "unknown" ? environment : [])));
   return [
     since < facts.prunedBefore && `Audit records from before ${timestamp(facts.prunedBefore)} were pruned.`,
-    ...facts.restores.map(
-      ({ from, to }) =>
+    ...facts.losses.restores.map(
+      ([from, to]) =>
         to >= since &&
         from < until &&
         `The store was restored at ${timestamp(to)}, and has no record of what happened since its backup${from ? ` of ${timestamp(from)}` : ""}.`,

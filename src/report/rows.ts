@@ -2,11 +2,11 @@
 import type { AgeVerdict, OldCredential, ReportedSecret, SecretChange, SecretOpens } from "../api/report.js";
 import { DAY } from "../common/duration.js";
 import { remembered } from "../common/lists.js";
-import { earliest, optionalTimestamp, timestamp } from "../common/time.js";
+import { optionalTimestamp, timestamp } from "../common/time.js";
 import { CLOCK_TOLERANCE } from "../credentials/rewind.js";
 import type { RotatorFacts, SecretHistory, Track, Version } from "../environments/secret-history.js";
 import type { Pin } from "./pins.js";
-import type { Age } from "./static-ages.js";
+import { type Age, oldestAge } from "./static-ages.js";
 import type { Act, Activity, Happening, Opens, Period, TrailFacts } from "./trail.js";
 
 const LEAST_CERTAIN_FIRST = ["not-ended", "unknown", "attested", "ended"] as const;
@@ -23,7 +23,7 @@ export interface Context extends Period {
   readonly isVerified: boolean;
   /** Whether the trail has all that happened between two times. */
   isRecorded(from: number, to: number): boolean;
-  ageOf(history: SecretHistory, digest: string): Age;
+  ageOf(history: SecretHistory, version: Version): Age;
   mayRead(environment: string): boolean;
 }
 
@@ -157,14 +157,13 @@ export class EnvironmentRows {
   }
 
   #static(versions: readonly Version[], held: Version, pinned: readonly Pinned[]): Findings {
-    const ageOf = ({ digest }: Version): Age => this.context.ageOf(this.history, digest as string);
+    const ageOf = (version: Version): Age => this.context.ageOf(this.history, version);
     const changes = this.#edits(versions, (before, at) => {
       const { from, doubt } = ageOf(before);
       // Only its issuer could say whether it still works.
       return { status: "unknown", ageDays: doubt || from === undefined ? undefined : daysOf(at - from) };
     });
-    const ages = [held, ...pinned.map(({ version }) => version)].map(ageOf);
-    const age = { from: earliest(ages.map(({ from }) => from)), doubt: ages.find(({ doubt }) => doubt)?.doubt };
+    const age = oldestAge([held, ...pinned.map(({ version }) => version)].map(ageOf));
     const notes = [...new Set(pinned.map(({ by }) => `${by} still serves an earlier value`))];
     return { age, schedules: [], changes, others: [], notes };
   }
@@ -266,7 +265,8 @@ export class EnvironmentRows {
     if (maxAge === undefined) return undefined;
     if (!age) return "empty";
     if (age.from !== undefined && at - age.from > maxAge) return "exceeded";
-    return age.from === undefined || age.doubt !== undefined ? "unknown" : "met";
+    const earliest = age.doubt === undefined ? age.from : age.notBefore;
+    return earliest !== undefined && at - earliest <= maxAge ? "met" : "unknown";
   }
 
   #edits(versions: readonly Version[], replaced?: (before: Version, at: number) => OldCredential): SecretChange[] {

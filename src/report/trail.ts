@@ -5,6 +5,7 @@ import type { Json } from "../common/json.js";
 import { append, remembered } from "../common/lists.js";
 import type { Departure, Evidence } from "../credentials/evidence.js";
 import type { AuditEvent, Link } from "../environments/audit/chains.js";
+import { Losses } from "../environments/audit/losses.js";
 import type { Observer } from "../environments/audit/verify.js";
 
 const OPENS: ReadonlySet<string> = new Set(["open", "reveal", "decrypt", "open.draft"]);
@@ -74,14 +75,10 @@ export class TrailFacts implements Observer {
   readonly activities: Map<string, Activity[]> = new Map();
   /** By id. */
   readonly requests: Map<string, Pick<SecretChange, "approvedBy" | "overriddenBy">> = new Map();
-  /** By the name of the source: who copied it, and when. */
-  readonly cloners: Map<string, [name: string, at: number][]> = new Map();
-  /** What happened between a backup and its restore is lost. */
-  readonly restores: { from: number; to: number }[] = [];
+  losses: Losses = new Losses();
   /** Records from before this time were pruned. */
   prunedBefore = Number.NEGATIVE_INFINITY;
   #links = 0;
-  #backedUp = 0;
 
   constructor(
     private readonly period: Period,
@@ -90,11 +87,13 @@ export class TrailFacts implements Observer {
   ) {}
 
   start(): void {
-    for (const map of [this.activities, this.requests, this.cloners]) map.clear();
-    [this.restores.length, this.#links, this.#backedUp] = [0, 0, 0];
+    for (const map of [this.activities, this.requests]) map.clear();
+    [this.losses, this.#links] = [new Losses(), 0];
   }
 
-  pass({ sequence, at: time, events }: Link): void {
+  pass(link: Link): void {
+    const { sequence, at: time, events } = link;
+    this.losses.pass(link);
     if (this.#links++ % LINKS_BETWEEN_PROGRESS === 0) this.progress(sequence);
     const at = Date.parse(time);
     let failures: Set<string> | undefined;
@@ -119,13 +118,10 @@ export class TrailFacts implements Observer {
 
   #noteForStore({ action, details = {} }: AuditEvent, act: Act): void {
     const { at, actor, request } = act;
-    if (action === "backup") this.#backedUp = at;
-    else if (action === "restore") this.restores.push({ from: this.#backedUp, to: at });
-    else if (action === "prune" && details.through !== undefined)
+    if (action === "prune" && details.through !== undefined)
       this.prunedBefore = Math.max(this.prunedBefore, Math.min(at, Date.parse(textOf(details.before) ?? "") || at));
     else if (action === "clone") {
       const [source = "", revision] = (textOf(details.from) ?? "").split("@");
-      append(this.cloners, source, [actor, at]);
       if (this.isWanted(source)) this.#countOpen(this.current(source), action, { ...act, revision: Number(revision) });
     } else if (request !== undefined) {
       if (action === "review.override") this.requests.set(request, { overriddenBy: actor });

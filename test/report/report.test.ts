@@ -74,7 +74,7 @@ describe("a static secret", () => {
     expect(await row()).toMatchObject({ presence: "removed" });
   });
 
-  it("keeps its age in a clone and through a rename, but confirms no stranger's guess", async () => {
+  it("keeps its age in a clone and through a rename", async () => {
     const { keeper, row, days } = await estate();
     await keeper.create("a/old", secret("first"));
     days(100);
@@ -82,11 +82,9 @@ describe("a static secret", () => {
     await keeper.remove("a/old");
     await keeper.create("a/new", secret("first"));
     await (await scratch({ home: keeper.home, actor: "bob" })).clone("a/new", "a/copy");
-    await (await scratch({ home: keeper.home, actor: "eve" })).create("a/guess", secret("first"));
     const ages = [];
-    for (const name of ["old", "new", "copy", "guess"])
-      ages.push((await row("token", { environment: `a/${name}` })).ageDays);
-    expect(ages).toEqual([100, 100, 100, 0]);
+    for (const name of ["old", "new", "copy"]) ages.push((await row("token", { environment: `a/${name}` })).ageDays);
+    expect(ages).toEqual([100, 100, 100]);
   });
 
   it("is as old as what a tag or a pin still serves", async () => {
@@ -103,7 +101,7 @@ describe("a static secret", () => {
     expect(await row()).toMatchObject({ presence: "present", verdict: "exceeded" });
   });
 
-  it("is no younger for being encrypted, and is not linked to a setting that it merely equals", async () => {
+  it("is no younger for being encrypted, and is not given the time of a setting that it equals", async () => {
     const { keeper, row, days } = await estate();
     await keeper.create("a/b", "values: {token: first, pin: 1234, old: second, user: admin}");
     days(100);
@@ -112,7 +110,7 @@ describe("a static secret", () => {
     await keeper.save("a/b", `values:\n  user: admin\n${lines.join("")}`);
     const ages = [];
     for (const path of Object.keys(secrets)) ages.push((await row(path)).ageDays);
-    expect(ages).toEqual([100, 100, 100, 0]);
+    expect(ages).toEqual([100, 100, 100, null]);
   });
 
   it("keeps its age when someone else makes its deleted environment again", async () => {
@@ -162,7 +160,7 @@ describe("a static secret", () => {
     expect([await verdict(before), await verdict(during), await verdict()]).toEqual(["met", "exceeded", "met"]);
   });
 
-  it("has an unknown age after a prune, until it is certainly too old or is replaced", async () => {
+  it("keeps its age through a prune, which leaves a gap in the period", async () => {
     const { keeper, row, report, days } = await estate();
     await keeper.create("a/b", secret("first"));
     days(100);
@@ -171,11 +169,9 @@ describe("a static secret", () => {
     await keeper.prune(now());
     days(1);
     const recent = { since: now() };
-    expect(await row("token", recent)).toMatchObject({ ageDays: null, minimumAgeDays: 11, verdict: "unknown" });
+    expect(await row("token", recent)).toMatchObject({ ageDays: 111, verdict: "exceeded" });
     expect(await report(recent)).toMatchObject({ ok: false, gaps: [] });
     expect((await report()).gaps).toEqual([expect.stringContaining("pruned"), expect.stringContaining("path *")]);
-    days(80);
-    expect(await row("token", recent)).toMatchObject({ ageDays: null, verdict: "exceeded" });
     await keeper.save("a/b", secret("second"));
     expect(await report(recent)).toMatchObject({ ok: true });
   });

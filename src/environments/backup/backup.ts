@@ -89,7 +89,7 @@ async function* environment({ store }: Ports<"store">, name: string): AsyncGener
   const { head, changing } = await retryOnConflict(async () => {
     const head = await store.get(headKey(name));
     const id = head && parseEntry<Head>(head).data.id;
-    const kinds = ["segment", "tag", "applied"] as const;
+    const kinds = ["segment", "tag", "applied", "stays"] as const;
     const changing = id ? await Promise.all(kinds.map((kind) => store.list({ prefix: ownedPrefix(kind, id) }))) : [];
     if ((await store.get(headKey(name)))?.version !== head?.version) throw conflict();
     return { head, changing: changing.flat() };

@@ -3,7 +3,8 @@ import { documentOf } from "../syntax/definition.js";
 import { envelopeNode } from "../syntax/expression-reader.js";
 import type { Node } from "../syntax/node.js";
 import { formatPath } from "../syntax/path.js";
-import type { Definition, Path } from "../types.js";
+import { literalText } from "../syntax/template.js";
+import type { Definition } from "../types.js";
 
 /** The document path of each `fn::secret` that is no part of a rotator's state, less `values.`. */
 export function staticSecrets(definition: Definition): string[] {
@@ -18,15 +19,16 @@ export function staticCiphertexts(definition: Definition): { path: string; paylo
   });
 }
 
-/** The text of each scalar that is not encrypted, by the path that it would have as a `fn::secret`. */
-export function plainScalars(definition: Definition): Map<string, string> {
+/** The text of each scalar that is not encrypted and refers to nothing. */
+export function plainScalars(definition: Definition): Set<string> {
   const { text, tree } = documentOf(definition);
-  const found = new Map<string, string>();
+  const found = new Set<string>();
   const visit = (node: Node): void => {
     if (node.step === "fn::secret") return;
     for (const item of node.items) visit(item);
     if (node.kind !== "scalar") return;
-    found.set(shortPath(node.path), typeof node.value === "string" ? node.value : text.slice(node.start, node.end));
+    const scalar = typeof node.value === "string" ? literalText(node.value) : text.slice(node.start, node.end);
+    if (scalar !== undefined) found.add(scalar);
   };
   if (tree.root) visit(tree.root);
   return found;
@@ -40,9 +42,5 @@ function staticNodes(definition: Definition): Node[] {
 }
 
 function pathOf({ path }: Node): string {
-  return shortPath(path.slice(0, -1));
-}
-
-function shortPath(path: Path): string {
-  return formatPath(path.slice(path[0] === "values" ? 1 : 0));
+  return formatPath(path.slice(path[0] === "values" ? 1 : 0, -1));
 }
