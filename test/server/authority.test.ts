@@ -1,4 +1,4 @@
-import { describe, expect, it, onTestFinished } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { exchangeOidcToken } from "../../src/client/remote/client.js";
 import { DAY } from "../../src/common/duration.js";
 import { ANY_GROUP, authorityOf } from "../../src/environments/authority.js";
@@ -25,6 +25,17 @@ async function started(config = {}, home = scratchFolder()) {
   onTestFinished(server.close);
   return server;
 }
+
+it("does not trust what it read of a token before that was revoked", async () => {
+  const { workspace, token } = await started();
+  vi.spyOn(performance, "now").mockReturnValue(1);
+  onTestFinished(() => void vi.restoreAllMocks());
+  const authenticator = new Authenticator(workspace, new FailureLimit(9), () => {});
+  const underWay = authenticator.authenticate(token, "");
+  authenticator.clearCache();
+  await bindTokens(workspace).revokeToken((await underWay).principal.name);
+  await expect(authenticator.authenticate(token, "")).rejects.toMatchObject({ code: "unauthenticated" });
+});
 
 describe("an author's authority", () => {
   const writer = { role: "writer" as const, environments: ["shop/*"], expires: "1d" };

@@ -45,6 +45,7 @@ export function unauthenticated(
 /** Finds who holds a token or a session. */
 export class Authenticator {
   readonly #cache = new Map<string, { result: Authenticated; until: number }>();
+  #clearings = 0;
 
   constructor(
     private readonly ports: Ports<"store" | "keyring" | "clock">,
@@ -57,12 +58,14 @@ export class Authenticator {
     const known = this.#cache.get(text);
     const started = performance.now();
     if (known && started < known.until && this.ports.clock.now() < known.result.principal.expires) return known.result;
+    const clearings = this.#clearings;
     try {
       // A token that has worked here is not locked out by others who share its address.
       const result = await this.limited(address, () => this.#verify(text), known !== undefined);
       this.#cache.delete(text);
       if (this.#cache.size >= REMEMBERED) this.#cache.delete(this.#cache.keys().next().value as string);
-      this.#cache.set(text, { result, until: started + TRUSTED_FOR });
+      // What was read before a revocation must not be trusted after it.
+      this.#cache.set(text, { result, until: clearings === this.#clearings ? started + TRUSTED_FOR : 0 });
       return result;
     } catch (error) {
       if (isLockkeeperError(error, "unauthenticated")) this.#cache.delete(text);
@@ -86,6 +89,7 @@ export class Authenticator {
 
   /** Makes a revocation through this copy count here at once. */
   clearCache(): void {
+    this.#clearings++;
     for (const known of this.#cache.values()) known.until = 0;
   }
 
