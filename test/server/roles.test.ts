@@ -251,7 +251,7 @@ const PAGES: Row[] = [
   ["POST /sessions", "admin", "do=end&id=none", 404],
 ];
 /** These carry someone's text, which a redirect to the sign-in would lose. */
-const WITH_TEXT = /^POST .*\/(check|new|edit|secret)$/;
+const WITH_TEXT = /^POST .*\/(check|new|edit|secret|schedules|open-request)$/;
 /** These make and end sessions, which tokens.test.ts tries. */
 const DOORS = ["GET /sign-in", "POST /sign-in", "POST /sign-out"];
 

@@ -13,7 +13,11 @@ export const wordsOf = (markup: string) =>
 
 /** Someone at the console without a browser. With a form it posts, and it follows redirects. */
 export async function visitor(server: TestServer, role = "admin", environments?: string[]) {
-  const headers = { cookie: await signIn(server.url, await server.tokenFor(role, environments)), origin: server.url };
+  return visitorWith(server, await server.tokenFor(role, environments));
+}
+
+export async function visitorWith(server: TestServer, token: string) {
+  const headers = { cookie: await signIn(server.url, token), origin: server.url };
   return async function visit(path: string, form?: Record<string, string>) {
     const body = form && new URLSearchParams(form).toString();
     const answer = await ask(server.url, `${form ? "POST" : "GET"} ${path}`, undefined, body, headers);

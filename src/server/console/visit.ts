@@ -59,16 +59,22 @@ export function publicRoute(services: Services, answer: (c: RequestContext) => P
 export function privateRoute(services: Services, answer: (visit: Visit) => Promise<Answer>): Handler {
   return publicRoute(services, async (c) => {
     const user = await signedIn(c, services);
-    if (!user) {
-      const error = readCookie(c, services.config, SESSION_COOKIE) ? "ended" : undefined;
-      return { redirect: address("/sign-in", { next: wayBack(c), error }) };
-    }
+    if (!user) return toSignIn(c, services);
     const { project, name } = c.req.param();
     const action = c.req.method === "POST" && name && own(FORMS, c.req.path.split("/")[4] ?? "");
     if (action) c.env.attempt = { action, environments: [`${project}/${name}`] };
     const form = c.req.method === "POST" ? await readForm(c, LARGEST_FORM) : new URLSearchParams();
-    return answer({ c, services, user, api: apiFor(services, user, c.env.address), query: c.req.query(), form });
+    return answer(visitOf(c, services, user, form));
   });
+}
+
+export function visitOf(c: RequestContext, services: Services, user: Principal, form: URLSearchParams): Visit {
+  return { c, services, user, api: apiFor(services, user, c.env.address), query: c.req.query(), form };
+}
+
+export function toSignIn(c: RequestContext, { config }: Services): Answer {
+  const error = readCookie(c, config, SESSION_COOKIE) ? "ended" : undefined;
+  return { redirect: address("/sign-in", { next: wayBack(c), error }) };
 }
 
 export async function readForm(c: RequestContext, limit: number): Promise<URLSearchParams> {

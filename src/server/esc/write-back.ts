@@ -2,8 +2,9 @@
 // all that they got. That would store every secret as plain text, and they show no warning.
 import { isLockkeeperError, LockkeeperError } from "../../common/errors.js";
 import { isPlainObject } from "../../common/json.js";
-import { type Marked, Secret, UNKNOWN } from "../../contract/marked.js";
+import type { Marked } from "../../contract/marked.js";
 import { formatPath, hasErrors, type Path } from "../../language/index.js";
+import { isWithheld, membersOf } from "../members.js";
 import type { Call } from "./operation.js";
 
 /**
@@ -27,15 +28,6 @@ export async function refuseWriteBack({ c, api, caller, environment, body: yaml 
     `this would store ${formatPath(path)} as plain text in place of a secret, a provider or a rotator, as saving opened values back does; ` +
       "edit the definition instead, or remove that value in a save of its own first",
   );
-}
-
-function isWithheld(value: Marked | undefined): boolean {
-  return value instanceof Secret || value === UNKNOWN;
-}
-
-function membersOf(value: Marked | undefined): [string | number, Marked][] {
-  if (Array.isArray(value)) return [...value.entries()];
-  return isPlainObject(value) ? (Object.entries(value) as [string, Marked][]) : [];
 }
 
 function withholds(value: Marked): boolean {

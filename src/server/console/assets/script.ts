@@ -6,9 +6,9 @@ addEventListener("submit", (event) => {
   if (event.target.querySelector("[aria-busy=true]")) return event.preventDefault();
   event.submitter?.setAttribute("aria-busy", "true");
 });
-const settle = () => document.querySelector("[aria-busy=true]")?.removeAttribute("aria-busy");
-addEventListener("pageshow", settle);
-addEventListener("keydown", ({ key }) => key === "Escape" && settle());
+const clearBusy = () => document.querySelector("[aria-busy=true]")?.removeAttribute("aria-busy");
+addEventListener("pageshow", clearBusy);
+addEventListener("keydown", ({ key }) => key === "Escape" && clearBusy());
 
 const page = document.querySelector("[data-reloads-as]");
 if (page) history.replaceState(null, "", page.href);

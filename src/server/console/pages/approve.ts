@@ -6,6 +6,7 @@ import { choice, hidden, reloadsAs } from "../parts/form.js";
 import type { Page } from "../parts/layout.js";
 import { environmentAddress } from "../parts/links.js";
 import { aside, type Content, capitalised, empty, muted, notice, prose, section } from "../parts/markup.js";
+import { unlessUnknown } from "../parts/refused.js";
 import { publishedPart } from "../parts/timeline.js";
 import { refusal } from "../visit.js";
 import { type EnvironmentVisit, environmentFrame } from "./environment.js";
@@ -33,7 +34,7 @@ export async function submitApproval(visit: EnvironmentVisit): Promise<Page> {
     if (report.approved.length === 0) throw new LockkeeperError("stale", "What you chose no longer waits.");
     result = outcome(report);
   } catch (error) {
-    result = refusal(visit, "Nothing was approved", error);
+    result = refusal(visit, unlessUnknown(error, "Nothing was approved"), error);
   }
   return approvePage(visit, [reloadsAs(environmentAddress(environment, "approve")), result]);
 }
@@ -66,9 +67,7 @@ function outcome({ environment, approved, published }: ApprovalReport): Content 
   const failed = published.some(({ status }) => status === "failed");
   const written = published.filter(({ status }) => status !== "unchanged");
   return [
-    names
-      ? notice(failed ? "warn" : "good", `Approved ${names}`, failed && "A target could not be written.")
-      : notice("info", "It no longer waited for approval"),
+    notice(failed ? "warn" : "good", `Approved ${names}`, failed && "A target could not be written."),
     written.length > 0 && html`<div class="card">${written.map((target) => publishedPart(target, environment))}</div>`,
   ];
 }

@@ -11,15 +11,18 @@ import { address, environmentAddress, type Query } from "../parts/links.js";
 import { aside, type Content, clipped, count, empty, type Html, muted, notice, section } from "../parts/markup.js";
 import { olderPager, PAGE_SIZE, table } from "../parts/table.js";
 import { exact } from "../parts/time.js";
+import type { TypedForm } from "../typed-form.js";
 import { type Answer, positive, refusal, type Visit } from "../visit.js";
 import { environmentFrame, inEnvironment } from "./environment.js";
 
 const FIELDS = ["actor", "environment", "path", "action", "address", "since", "until"] as const;
 type Typed = Partial<Record<(typeof FIELDS)[number], string>>;
 
+export const VERIFY_FORM: TypedForm = { labels: { head: "An earlier head" }, page: auditPage, submit: verifyAudit };
+
 export async function auditPage(visit: Visit, verdict?: Content): Promise<Page> {
   const verify = html`<form class="search" method="post" action="/audit">
-    <input name="head" aria-label="An earlier head, if you kept one" placeholder="An earlier head (optional)" autocomplete="off" spellcheck="false">
+    <input name="head" value="${visit.form.get("head")}" aria-label="An earlier head, if you kept one" placeholder="An earlier head (optional)" autocomplete="off" spellcheck="false">
     <button>Verify the chain</button></form>`;
   return {
     title: "Audit trail",
@@ -31,7 +34,7 @@ export async function auditPage(visit: Visit, verdict?: Content): Promise<Page> 
   };
 }
 
-export async function verifyAudit(visit: Visit): Promise<Page> {
+async function verifyAudit(visit: Visit): Promise<Page> {
   const head = visit.form.get("head")?.trim() || undefined;
   const verdict = await visit.api.verifyAudit({ head }).then(
     (found) => describe(found, head !== undefined),

@@ -10,7 +10,6 @@ import { visibleError, visibleTo } from "../../../client/visibility.js";
 import type { ErrorCode } from "../../../common/error-codes.js";
 import { isLockkeeperError } from "../../../common/errors.js";
 import { type Diagnostic, formatDiagnostic, LIMITS } from "../../../language/index.js";
-import { apiFor } from "../../caller-api.js";
 import type { RequestContext, Services } from "../../context.js";
 import { BodyTooLarge } from "../../failures.js";
 import { signedIn } from "../../identify.js";
@@ -22,9 +21,9 @@ import { environmentAddress } from "../parts/links.js";
 import { aside, type Content, count, type Html, notice, section } from "../parts/markup.js";
 import { reachSection } from "../parts/reach.js";
 import { changeReceipt, remarkList, withReceipt } from "../parts/receipt.js";
-import { inPageWords, refused } from "../parts/refused.js";
+import { inPageWords, isRefusal, refused, signedOut } from "../parts/refused.js";
 import { PAGE_SIZE } from "../parts/table.js";
-import { type Answer, type Handler, LARGEST_FORM, publicRoute, readForm, type Visit } from "../visit.js";
+import { type Answer, type Handler, LARGEST_FORM, publicRoute, readForm, type Visit, visitOf } from "../visit.js";
 
 /** A form spells a byte with up to three characters, and a line break with six. */
 export const LARGEST_EDIT: number = 4 * LIMITS.definitionBytes;
@@ -49,6 +48,8 @@ export async function changePage(
   const back = environment ? environmentAddress(environment, "definition") : "/environments";
   // The text was made from this revision, of the environment that was created then.
   const base = hidden({ revision: form.get("revision") ?? undefined, created: form.get("created") ?? undefined });
+  // It is kept while no review shows its field. Where one does, that field comes first, and is the one that is read.
+  const note = hidden({ description: form.get("description") || undefined });
   return {
     title: title(environment),
     under: "/environments",
@@ -58,7 +59,7 @@ export async function changePage(
         <div class="card form editing">${fields(form, environment)}
           <div class="buttons"><button name="do" value="review">Review the change</button><a href="${back}">Cancel</a></div>
         </div>
-        <div id="outcome" class="stack" tabindex="-1" ${Boolean(outcome) && "autofocus"}>${base}${outcome}</div>
+        <div id="outcome" class="stack" tabindex="-1" ${Boolean(outcome) && "autofocus"}>${base}${outcome}${note}</div>
       </form>`,
   };
 }
@@ -71,13 +72,10 @@ export function changeRoute(services: Services, kind: ChangeForm, answer: (visit
     try {
       const user = await signedIn(c, services);
       form = await readForm(c, user ? LARGEST_EDIT : LARGEST_FORM);
-      outcome = user
-        ? await answer({ c, services, user, api: apiFor(services, user, c.env.address), query: {}, form })
-        : { shown: signedOut(c) };
+      outcome = user ? await answer(visitOf(c, services, user, form)) : { shown: signedOut(c, "review it again") };
     } catch (error) {
       if (error instanceof BodyTooLarge) throw error;
       form ??= await readForm(c, LARGEST_FORM);
-      // A store that stops answering may have taken the commit.
       const isUnknown = isFinal(form) && !isRefusal(error);
       const title = isUnknown ? "It is not known whether this was saved; review it again" : "Nothing was saved";
       outcome = { shown: [refused({ c, services }, title, error), offerOfForce(error, form)] };
@@ -201,10 +199,6 @@ function faulty(c: RequestContext, diagnostics: readonly Diagnostic[], environme
   return { shown: html`<div data-review>${notice("bad", title, remarkList(lines))}</div>` };
 }
 
-function isRefusal(error: unknown): boolean {
-  return isLockkeeperError(error) && !["unavailable", "unreachable", "timeout"].includes(error.code);
-}
-
 function offerOfForce(error: unknown, form: URLSearchParams): Content {
   const helps = isLockkeeperError(error) && FORCEABLE.includes(error.code) && error.message.includes("--force");
   return helps && !isForced(form) && html`<div class="buttons" data-review>${forceButton()}</div>`;
@@ -218,16 +212,6 @@ function forceButton(): Html {
 export function forcedNotice(): Html {
   const effect = "It goes ahead even if that loses a credential, drops unfinished work or breaks an importer.";
   return notice("bad", "This is forced", effect);
-}
-
-function signedOut(c: RequestContext): Html {
-  c.status(401);
-  const link = html`<a href="/sign-in" target="_blank" rel="noopener">Sign in in a new tab</a>`;
-  return notice(
-    "bad",
-    "You are signed out, and nothing was saved",
-    html`Your text is still here. ${link}, then come back and review it again.`,
-  );
 }
 
 /** The parser drops a line break that follows the tag, so one is given to it. */

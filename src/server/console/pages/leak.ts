@@ -1,4 +1,5 @@
 // The leak drill: a dry run of a revocation, its confirmation, and then what is left to do.
+
 import { html } from "hono/html";
 import type { RotateOptions, RotationReport } from "../../../api/rotation.js";
 import { mapLimited } from "../../../common/concurrency.js";
@@ -12,12 +13,13 @@ import type { Page } from "../parts/layout.js";
 import { environmentAddress, environmentLink } from "../parts/links.js";
 import { aside, type Content, empty, type Html, muted, notice, section } from "../parts/markup.js";
 import { problemList } from "../parts/problems.js";
+import { unlessUnknown } from "../parts/refused.js";
 import { paged, table } from "../parts/table.js";
 import { runTimeline } from "../parts/timeline.js";
 import { type Answer, refusal } from "../visit.js";
 import { holderList, limitedView, whereaboutsOf } from "./credential.js";
 import { type EnvironmentVisit, environmentFrame } from "./environment.js";
-import { credentialChoice, dryRunReport, rotateOnce, withPaths } from "./rotate.js";
+import { credentialChoice, dryRunReport, pauseNotice, rotateOnce, withPaths } from "./rotate.js";
 
 const RUNS_READ = 100;
 
@@ -45,16 +47,15 @@ export async function submitLeak(visit: EnvironmentVisit): Promise<Answer> {
     if (!form.has("understood")) throw new LockkeeperError("invalid", "The confirmation was not ticked.");
     return { redirect: environmentAddress(environment, "leak", { run: await rotateOnce(visit, options) }) };
   } catch (error) {
-    return start(visit, options, [
-      back,
-      refusal(visit, `The ${acts ? "revocation" : "dry run"} did not go ahead`, error),
-    ]);
+    const title = acts ? unlessUnknown(error, "The revocation did not go ahead") : "The dry run did not go ahead";
+    return start(visit, options, [back, refusal(visit, title, error)]);
   }
 }
 
 async function start(visit: EnvironmentVisit, options: RotateOptions, problem?: Content): Promise<Page> {
   const { api, environment } = visit;
-  const { rotators } = await api.status({ environment });
+  const status = await api.status({ environment });
+  const { rotators } = status;
   const flag = (name: "endSessions" | "force", label: string, hint: string): Html =>
     choice({ type: "checkbox", name, label, hint, checked: options[name] === true });
   const form = html`<form class="card form" method="post" action="${environmentAddress(environment, "leak")}">
@@ -69,7 +70,10 @@ async function start(visit: EnvironmentVisit, options: RotateOptions, problem?: 
     "A revocation makes a new credential, and ends every older one with no grace. It begins with a dry run.";
   return environmentFrame(visit, "rotations", [
     problem,
-    section(["After a leak", aside(effect)], rotators.length > 0 ? form : empty("Nothing rotates here")),
+    section(
+      ["After a leak", aside(effect)],
+      rotators.length > 0 ? (pauseNotice(status) ?? form) : empty("Nothing rotates here"),
+    ),
     await inReach(visit, options.paths ?? rotators.map(({ path }) => path)),
   ]);
 }

@@ -1,4 +1,5 @@
 // One request, and the decision on it.
+
 import { html } from "hono/html";
 import type { Decided, RequestDetails, RequestedChange, RequestInfo } from "../../../api/reviews.js";
 import { reachOfRequest } from "../../../changes/preview/edit.js";
@@ -6,20 +7,26 @@ import { hasGrant } from "../../../changes/requests/grants.js";
 import { isWaiting } from "../../../changes/requests/standing.js";
 import { visibleTo } from "../../../client/visibility.js";
 import { isLockkeeperError, LockkeeperError } from "../../../common/errors.js";
+import { mayApprove, mayOverride, mayReject } from "../decisions.js";
 import { wholeDiff } from "../parts/diff.js";
 import { field, hidden } from "../parts/form.js";
 import type { Page } from "../parts/layout.js";
 import { environmentAddress } from "../parts/links.js";
-import { aside, type Content, facts, type Html, muted, notice, section } from "../parts/markup.js";
+import { aside, type Content, facts, type Html, muted, notice, prose, section } from "../parts/markup.js";
 import { reachSection } from "../parts/reach.js";
 import { changeReceipt, type Receipt, receiptNotice, withReceipt } from "../parts/receipt.js";
-import { refused } from "../parts/refused.js";
+import { refused, unlessUnknown } from "../parts/refused.js";
 import { exact, relative } from "../parts/time.js";
+import type { TypedForm } from "../typed-form.js";
 import { type Answer, positive, type Visit } from "../visit.js";
 import { forcedNotice } from "./change.js";
-import { awaits, hasSay, reasonOf, statusBadge, titleOf } from "./requests.js";
+import { isEndedGrant, reasonOf, statusBadge, titleOf } from "./requests.js";
 
 const COMPARISON = /; see `lockkeeper env diff \S+@(\d+) @(\d+)`/;
+
+const LABELS = { note: "Comment", reason: "Reason for the override" } as const;
+
+export const DECISION_FORM: TypedForm = { labels: LABELS, page: requestPage, submit: submitDecision };
 
 export async function requestPage(visit: Visit, problem?: Content): Promise<Page> {
   const request = await visit.api.request(visit.c.req.param("id") ?? "");
@@ -35,31 +42,35 @@ export async function requestPage(visit: Visit, problem?: Content): Promise<Page
         <p><bdi>${author}</bdi> asked ${relative(created)}${version > 1 && ` · amended, now at version ${version}`}</p></header>
       ${problem ?? (await receiptNotice(visit))}
       ${mayOpen && notice("info", "You may open it now", values)}
-      ${facts(factsOf(request))}
+      ${facts(factsOf(request, await statusBadge(visit, request)))}
       ${changes.map(changeSection)}
       ${kind === "change" && isWaiting(status) && (await reach(visit, request))}
-      ${decision(visit, request)}`,
+      ${await decision(visit, request)}`,
   };
 }
 
-export async function submitDecision(visit: Visit): Promise<Answer> {
+async function submitDecision(visit: Visit): Promise<Answer> {
   const { c, api, form } = visit;
   const [id, action] = [c.req.param("id") ?? "", form.get("do")];
   const note = form.get("note")?.trim() || undefined;
   try {
     if (action === "reject") {
       const request = await api.rejectRequest(id, { reason: note });
-      return await withReceipt(visit, `/requests/${request.id}`, { tone: "good", title: "The request is closed" });
+      const title = (await isEndedGrant(visit, request)) ? "The access has ended" : "The request is closed";
+      return await withReceipt(visit, `/requests/${request.id}`, { tone: "good", title });
     }
     // Without one, the use case would take the first.
     const version = positive(form.get("version") ?? "");
     if (!version || (action !== "approve" && action !== "override"))
       throw new LockkeeperError("invalid", "the form does not say what to do");
-    const options = action === "override" ? { override: form.get("reason")?.trim() ?? "" } : { comment: note };
+    const reason = form.get("reason")?.trim() ?? "";
+    // An override has no comment of its own.
+    const options =
+      action === "override" ? { override: reason && note ? `${reason}; ${note}` : reason } : { comment: note };
     const decided = await api.approveRequest(id, { version, ...options });
     return await withReceipt(visit, `/requests/${decided.id}`, receiptOf(decided));
   } catch (error) {
-    return requestPage(visit, refused(visit, "That did not go through", error));
+    return requestPage(visit, refused(visit, unlessUnknown(error, "That did not finish"), error));
   }
 }
 
@@ -70,7 +81,7 @@ function receiptOf({ status, published, notices }: Decided): Receipt {
   return { tone: "warn", title: `Your approval is recorded, but the request is ${status}` };
 }
 
-function factsOf(request: RequestInfo): [string, Content][] {
+function factsOf(request: RequestInfo, state: Html): [string, Content][] {
   const { description, needs, approvals, closed, until, kind } = request;
   const by =
     closed && html` ${closed.override && "without its approvals "}by <bdi>${closed.by}</bdi> ${relative(closed.at)}`;
@@ -82,7 +93,7 @@ function factsOf(request: RequestInfo): [string, Content][] {
     ({ by, at, comment }) => html`<div><bdi>${by}</bdi> ${muted(relative(at))}${aside(comment)}</div>`,
   );
   const all: [string, Content][] = [
-    ["State", [statusBadge(request), request.status !== "expired" && by, aside(reasonOf(request))]],
+    ["State", [state, request.status !== "expired" && by, aside(reasonOf(request))]],
     [kind === "open" ? "Reason" : "Note", description],
     ["Gives", kind === "open" && "Every value of the environment, with the secrets that it imports"],
     ["Until", until && exact(until)],
@@ -114,11 +125,16 @@ async function reach({ services, user }: Visit, { id }: RequestDetails): Promise
   }
 }
 
-function decision({ user, form }: Visit, request: RequestDetails): Content {
-  const { id, version, status, author, needs } = request;
+async function decision(visit: Visit, request: RequestDetails): Promise<Content> {
+  const { user, form } = visit;
+  const { id, version, status, author } = request;
   const isOwn = author === user.name;
-  if (!(isOwn || hasSay(request, user)) || !(isWaiting(status) || status === "granted" || status === "lapsed"))
-    return false;
+  const [approval, override, rejecting] = await Promise.all([
+    mayApprove(visit, request),
+    mayOverride(visit, request),
+    mayReject(visit, request),
+  ]);
+  if (!approval.isAllowed && !override.isAllowed && !rejecting.isAllowed) return unsent(form, ["note", "reason"]);
   const button = (value: string, label: string, style: string): Html =>
     html`<button class="${style}" name="do" value="${value}">${label}</button>`;
   const formOf = (body: Content): Html =>
@@ -126,17 +142,27 @@ function decision({ user, form }: Visit, request: RequestDetails): Content {
   const rejection =
     status === "granted" ? "End the access" : status === "lapsed" ? "Close it" : isOwn ? "Withdraw" : "Reject";
   // Enter in the field presses the first button, and must decide nothing.
-  const usual = html`<button disabled hidden></button>${field({ label: "Comment", name: "note", value: form.get("note") })}
-    <div class="buttons">${awaits(request, user) && button("approve", "Approve", "primary")}
-      ${status === "approved" && button("approve", "Apply it again", "primary")}${button("reject", rejection, "danger")}</div>`;
-  const emergency = html`<details><summary>In an emergency</summary><div class="stack">
-    ${field({ label: "Reason for the override", name: "reason", value: form.get("reason"), hint: "It goes into the audit trail, and is alerted." })}
+  const usual = html`<button disabled hidden></button>${field({ label: LABELS.note, name: "note", value: form.get("note") })}
+    <div class="buttons">${approval.isAllowed && button("approve", "Approve", "primary")}
+      ${status === "approved" && button("approve", "Apply it again", "primary")}${rejecting.isAllowed && button("reject", rejection, "danger")}</div>`;
+  const emergency = html`<details ${Boolean(form.get("reason")) && "open"}><summary>In an emergency</summary><div class="stack">
+    ${field({ label: LABELS.reason, name: "reason", value: form.get("reason"), hint: "It goes into the audit trail, and is alerted." })}
     <div class="buttons">${button("override", "Go ahead without its approvals", "danger")}</div></div></details>`;
-  const mayOverride = status === "pending" && needs.every(({ environment }) => user.may("admin", environment));
-  const pending = isOwn
-    ? "Someone else must approve it."
-    : "An approval is of exactly what this page shows. The last one puts it into effect.";
+  const pending = approval.isAllowed
+    ? "An approval is of exactly what this page shows. The last one puts it into effect."
+    : approval.reason
+      ? prose(`You cannot approve it: ${approval.reason}.`)
+      : "Someone else must approve it.";
   const approved = "It has its approvals, and could not be applied. Applying it again either works or says why not.";
   const hint = status === "pending" ? pending : status === "approved" && approved;
-  return section(["Your decision", aside(hint)], formOf([usual, mayOverride && emergency]));
+  return [
+    section(["Your decision", aside(hint)], formOf([usual, override.isAllowed && emergency])),
+    !override.isAllowed && unsent(form, ["reason"]),
+  ];
+}
+
+/** What was typed into fields that the page no longer has, as when someone else has decided meanwhile. */
+function unsent(form: URLSearchParams, names: readonly (keyof typeof LABELS)[]): Content {
+  const typed = names.flatMap((name) => (form.get(name) ? [[LABELS[name], form.get(name) ?? ""] as const] : []));
+  return typed.length > 0 && section("What you typed", facts(typed));
 }

@@ -1,16 +1,20 @@
 // The inbox, and asking to open an environment.
+
 import { html } from "hono/html";
 import type { RequestInfo, RequestStatus } from "../../../api/reviews.js";
+import { readRequest } from "../../../changes/requests/records.js";
 import { isWaiting } from "../../../changes/requests/standing.js";
-import type { Principal } from "../../access/grants.js";
+import { mapLimited } from "../../../common/concurrency.js";
+import { mayApprove } from "../decisions.js";
 import { field } from "../parts/form.js";
 import { menu, type Page } from "../parts/layout.js";
 import { address } from "../parts/links.js";
 import { aside, badge, type Content, capitalised, count, empty, type Html, type Tone } from "../parts/markup.js";
 import { withReceipt } from "../parts/receipt.js";
-import { refused } from "../parts/refused.js";
+import { refused, unlessUnknown } from "../parts/refused.js";
 import { olderPager, PAGE_SIZE, table } from "../parts/table.js";
 import { relative } from "../parts/time.js";
+import type { TypedForm } from "../typed-form.js";
 import type { Answer, Visit } from "../visit.js";
 
 const STATUSES: Record<RequestStatus, [Tone, string]> = {
@@ -23,17 +27,27 @@ const STATUSES: Record<RequestStatus, [Tone, string]> = {
   lapsed: ["warn", "Lapsed"],
 };
 
-export async function requestsPage({ api, user, query }: Visit): Promise<Page> {
+export const OPEN_REQUEST_FORM: TypedForm = {
+  labels: { environment: "Environment", duration: "For how long", description: "Reason" },
+  page: openRequestPage,
+  submit: submitOpenRequest,
+};
+
+export async function requestsPage(visit: Visit): Promise<Page> {
+  const { api, query } = visit;
   const [all, environment] = [query.all ? "1" : undefined, query.environment || undefined];
   const found = await api.requests({ all: Boolean(all), environment, before: query.before, limit: PAGE_SIZE + 1 });
-  const rows = found.slice(0, PAGE_SIZE);
+  const rows = await mapLimited(found.slice(0, PAGE_SIZE), 4, async (request) => ({
+    ...request,
+    state: [await statusBadge(visit, request), aside(await progressOf(visit, request))],
+  }));
   const list = table("Requests", rows, [
     {
       title: "Request",
       kind: "lead",
       cell: (request) => html`<a href="/requests/${request.id}">${titleOf(request)}</a>${aside(request.description)}`,
     },
-    { title: "State", cell: (request) => [statusBadge(request), aside(progressOf(request, user))] },
+    { title: "State", cell: ({ state }) => state },
     { title: "Asked by", cell: ({ author }) => html`<bdi>${author}</bdi>` },
     { title: "Asked", cell: ({ created }) => relative(created) },
   ]);
@@ -59,7 +73,7 @@ export async function requestsPage({ api, user, query }: Visit): Promise<Page> {
   };
 }
 
-export function openRequestPage({ form, query }: Visit, problem?: Content): Page {
+export async function openRequestPage({ form, query }: Visit, problem?: Content): Promise<Page> {
   const environment = form.get("environment") ?? query.environment;
   return {
     title: "Ask to open",
@@ -75,14 +89,14 @@ export function openRequestPage({ form, query }: Visit, problem?: Content): Page
   };
 }
 
-export async function submitOpenRequest(visit: Visit): Promise<Answer> {
+async function submitOpenRequest(visit: Visit): Promise<Answer> {
   const text = (name: string): string => visit.form.get(name)?.trim() ?? "";
   try {
     const options = { duration: text("duration"), description: text("description") || undefined };
     const { id } = await visit.api.requestToOpen(text("environment"), options);
     return await withReceipt(visit, `/requests/${id}`, { tone: "good", title: "You have asked for this access" });
   } catch (error) {
-    return openRequestPage(visit, refused(visit, "The request was not made", error));
+    return openRequestPage(visit, refused(visit, unlessUnknown(error, "The request was not made"), error));
   }
 }
 
@@ -91,10 +105,19 @@ export function titleOf({ kind, environments, duration }: RequestInfo): string {
   return kind === "open" ? `Open ${what} for ${duration}` : `Change ${what}`;
 }
 
-export function statusBadge({ status, author, closed, reason }: RequestInfo): Html {
+export async function statusBadge(visit: Visit, request: RequestInfo): Promise<Html> {
+  const { status, author, closed, reason } = request;
+  if (await isEndedGrant(visit, request)) return badge("quiet", "Ended");
   if (status === "rejected" && closed?.by === author) return badge("quiet", "Withdrawn");
   // One that has a reason without an override is a grant that opens nothing now.
   return status === "granted" && reason && !closed?.override ? badge("warn", "Granted") : badge(...STATUSES[status]);
+}
+
+/** Ending access is recorded as a rejection, which leaves the approvals or the override that had granted it. */
+export async function isEndedGrant({ services }: Visit, { id, kind, status, needs }: RequestInfo): Promise<boolean> {
+  if (kind !== "open" || status !== "rejected") return false;
+  if (needs.every(({ approvals, given }) => given >= approvals)) return true;
+  return (await readRequest(services.workspace, id))?.data.override !== undefined;
 }
 
 /** A lapse's reason can start with a name, whose case must stay. */
@@ -102,24 +125,13 @@ export function reasonOf({ status, reason }: RequestInfo): string | undefined {
   return reason && (status === "lapsed" ? `Because ${reason}` : capitalised(reason));
 }
 
-/** Whether they have the right on a protected environment that it reaches. The use case has the last word. */
-export function hasSay({ needs }: RequestInfo, user: Principal): boolean {
-  return needs.some(({ environment }) => user.may("write", environment));
-}
-
-export function awaits(request: RequestInfo, user: Principal): boolean {
-  const { status, author, approvals } = request;
-  const isNew = author !== user.name && approvals.every(({ by }) => by !== user.name);
-  return status === "pending" && isNew && hasSay(request, user);
-}
-
-function progressOf(request: RequestInfo, user: Principal): Content {
+async function progressOf(visit: Visit, request: RequestInfo): Promise<Content> {
   const { status, needs } = request;
   if (status === "lapsed" || status === "granted") return reasonOf(request);
   const lacking = Math.max(0, ...needs.map(({ approvals, given }) => approvals - given));
   return (
     isWaiting(status) &&
     lacking > 0 &&
-    `Needs ${count(lacking, "more approval")}${awaits(request, user) ? "; you can give one" : ""}`
+    `Needs ${count(lacking, "more approval")}${(await mayApprove(visit, request)).isAllowed ? "; you can give one" : ""}`
   );
 }

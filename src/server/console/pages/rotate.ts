@@ -19,6 +19,7 @@ import {
   prose,
   section,
 } from "../parts/markup.js";
+import { unlessUnknown } from "../parts/refused.js";
 import { relative } from "../parts/time.js";
 import { type Answer, refusal } from "../visit.js";
 import { type EnvironmentVisit, environmentFrame } from "./environment.js";
@@ -63,7 +64,7 @@ export async function submitRotation(visit: EnvironmentVisit): Promise<Answer> {
     result = dryRunReport(await api.dryRun(environment, options));
   } catch (error) {
     const title = forgets ? "Nothing was forgotten" : `The ${acts ? "rotation" : "dry run"} did not go ahead`;
-    result = refusal(visit, title, error);
+    result = refusal(visit, acts ? unlessUnknown(error, title) : title, error);
   }
   return confirmation(visit, forgets ? { paths: options.paths } : options, result);
 }
@@ -90,6 +91,8 @@ async function confirmation(visit: EnvironmentVisit, options: RotateOptions, res
       "rotations",
       empty("Nothing rotates here", "This environment has no rotator of its own."),
     );
+  const paused = pauseNotice(status);
+  if (paused) return environmentFrame(visit, "rotations", paused);
   const form = html`<form class="card form" method="post" action="${environmentAddress(environment, "rotate")}">
     ${hidden({ revision: info.revision })}
     <fieldset><legend>Credentials</legend>${rotators.map((rotator) => credentialChoice(rotator, options))}</fieldset>
@@ -109,6 +112,12 @@ async function confirmation(visit: EnvironmentVisit, options: RotateOptions, res
     section([`Rotate in ${environment}?`, aside(effect)], form),
     forgetting(visit, status),
   ]);
+}
+
+/** In the place of a form that rotates, which a restored store would refuse. */
+export function pauseNotice({ problems }: Status): Html | undefined {
+  const pause = problems.find(({ kind }) => kind === "paused");
+  return pause && notice("warn", "Nothing can be rotated now", prose(capitalised(pause.message)));
 }
 
 /** For what lockkeeper could not end. Nothing is ticked, because a tick is a person's word that it has ended. */

@@ -5,10 +5,12 @@ import { choice, field, hidden, reloadsAs } from "../parts/form.js";
 import type { Page } from "../parts/layout.js";
 import { environmentAddress } from "../parts/links.js";
 import { aside, badge, type Content, empty, type Html, muted, notice, prose, section } from "../parts/markup.js";
+import { unlessUnknown } from "../parts/refused.js";
 import { table } from "../parts/table.js";
 import { exact, nextRun, relative } from "../parts/time.js";
-import { type Answer, refusal } from "../visit.js";
-import { type EnvironmentVisit, environmentFrame } from "./environment.js";
+import type { TypedForm } from "../typed-form.js";
+import { type Answer, refusal, type Visit } from "../visit.js";
+import { type EnvironmentVisit, environmentFrame, inEnvironment } from "./environment.js";
 
 const ACTIONS = ["add", "pause", "resume", "remove"];
 
@@ -17,6 +19,12 @@ const KINDS = [
   ["cron", "By a cron expression"],
   ["once", "Once"],
 ] as const;
+
+export const SCHEDULE_FORM: TypedForm = {
+  labels: { every: "Interval", cron: "Expression", timeZone: "Time zone", once: "Time in UTC" },
+  page: async (visit: Visit): Promise<Page> => schedulesPage(await inEnvironment(visit)),
+  submit: async (visit: Visit): Promise<Answer> => changeSchedules(await inEnvironment(visit)),
+};
 
 export async function schedulesPage(visit: EnvironmentVisit, problem?: Content): Promise<Page> {
   const { api, user, query, environment } = visit;
@@ -51,7 +59,7 @@ export async function schedulesPage(visit: EnvironmentVisit, problem?: Content):
   ]);
 }
 
-export async function changeSchedules(visit: EnvironmentVisit): Promise<Answer> {
+async function changeSchedules(visit: EnvironmentVisit): Promise<Answer> {
   const { api, form, environment } = visit;
   const action = form.get("do") ?? "";
   let id = form.get("id") ?? "";
@@ -63,7 +71,7 @@ export async function changeSchedules(visit: EnvironmentVisit): Promise<Answer> 
     else await api.updateSchedule(environment, id, { paused: action === "pause" });
     return { redirect: environmentAddress(environment, "schedules", { done: action, id }) };
   } catch (error) {
-    return schedulesPage(visit, refusal(visit, "The schedules were not changed", error));
+    return schedulesPage(visit, refusal(visit, unlessUnknown(error, "The schedules were not changed"), error));
   }
 }
 

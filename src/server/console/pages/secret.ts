@@ -1,6 +1,7 @@
 // Setting one secret. No other is decrypted for the page.
 import { html } from "hono/html";
 import { isLockkeeperError, LockkeeperError } from "../../../common/errors.js";
+import { isWithin } from "../../../common/paths.js";
 import { Secret } from "../../../contract/marked.js";
 import { requireRight } from "../../../environments/caller.js";
 import {
@@ -9,6 +10,7 @@ import {
   type Path,
   parseDefinition,
   parsePath,
+  setAt,
   sourceAt,
   staticSecrets,
 } from "../../../language/index.js";
@@ -36,7 +38,9 @@ export async function secretPage(visit: EnvironmentVisit): Promise<Page> {
 export async function submitSecret(given: Visit): Promise<Outcome> {
   const visit = await inEnvironment(given);
   const { form, environment, info } = visit;
-  const [path, text] = [documentPath(form.get("path") ?? "", await definitionOf(visit)), typedValue(form)];
+  const definition = await definitionOf(visit);
+  const [path, text] = [documentPath(form.get("path") ?? "", definition), typedValue(form)];
+  assertSettable(definition, path);
   if (text === "") throw new LockkeeperError("invalid", "Give the secret's value.");
   const attempt = (ifRevision: number): Promise<Outcome> => {
     form.set("revision", String(ifRevision));
@@ -71,6 +75,34 @@ function documentPath(text: string, definition: Definition): Path {
   const isOfTarget =
     path[0] === "publish" && path.length > 2 && definition.publish.some(({ name }) => name === path[1]);
   return isOfTarget && sourceAt(definition, ["values", ...path]) === undefined ? path : ["values", ...path];
+}
+
+/** The language's own refusal speaks of the document's keys, and not of what to do instead. */
+function assertSettable(definition: Definition, path: Path): void {
+  const holds = (outer: Path): boolean => outer.length < path.length && outer.every((step, at) => step === path[at]);
+  const site = definition.rotators.find(({ documentPath }) => holds(documentPath));
+  if (site && !String(path[site.documentPath.length]).startsWith("fn::rotate")) {
+    const inputs = staticSecrets(definition).filter((each) => isWithin(each, site.path));
+    throw new LockkeeperError(
+      "invalid",
+      `${site.path} is rotated, so its credential is not set by hand. ` +
+        `For a new one, use \`lockkeeper env rotate ${definition.name} ${site.path}\`. ` +
+        "To hand over one that is in use, run `lockkeeper env adopt`." +
+        (inputs.length > 0 ? ` A secret among its inputs can be set here, at ${inputs.join(" or ")}.` : ""),
+    );
+  }
+  try {
+    setAt(definition, path, { data: null });
+  } catch (error) {
+    if (!isLockkeeperError(error, "invalid")) throw error;
+    const cause = error.message
+      .replace(/^cannot set .*?: (values\.)?/, "")
+      .replace(/, which can have no other key$/, "");
+    throw new LockkeeperError(
+      "invalid",
+      `No secret can go at that path, since ${cause}. Give another, or edit the definition.`,
+    );
+  }
 }
 
 /** Only its line ends are changed, which a browser sends as CRLF whatever they were. */

@@ -9,13 +9,21 @@ import { withReceipt } from "../parts/receipt.js";
 import { refused } from "../parts/refused.js";
 import { paged, table } from "../parts/table.js";
 import { relative } from "../parts/time.js";
+import type { TypedForm } from "../typed-form.js";
 import type { Answer, Visit } from "../visit.js";
 import { accessFrame, askLink, gone, grantOf, keepMadeChoice, question, revocationReceipt } from "./access.js";
 
 const PATH = "/sessions";
 
+export const PERSON_FORM: TypedForm = {
+  labels: { name: "Person" },
+  action: "revoke",
+  page: sessionsPage,
+  submit: submitSessions,
+};
+
 export async function sessionsPage(visit: Visit, problem?: Content): Promise<Page> {
-  const { api, user, query, services } = visit;
+  const { api, user, query, form, services } = visit;
   const all = await api.sessions();
   const matches = matcher(query.q);
   const found = all.filter(({ name, id, address = "" }) => matches(`${name} ${id} ${address}`));
@@ -46,6 +54,8 @@ export async function sessionsPage(visit: Visit, problem?: Content): Promise<Pag
   ]);
   const doomed = all.find(({ id }) => id === query.end);
   const person = query.person?.trim();
+  // A form that ends sessions has an id, and its name was not typed.
+  const typed = form.has("id") ? undefined : form.get("name");
   const hasPeople =
     services.config.oidc !== undefined ||
     services.config.trust !== undefined ||
@@ -67,13 +77,13 @@ export async function sessionsPage(visit: Visit, problem?: Content): Promise<Pag
           aside("For someone who signs in through an identity provider, whether or not they have a session now."),
         ],
         html`<form class="card form" action="${PATH}">
-          <div class="fields">${field({ label: "Person", name: "person", hint: "Such as ada@example.com" })}</div>
+          <div class="fields">${field({ label: "Person", name: "person", value: typed, hint: "Such as ada@example.com" })}</div>
           <div class="buttons"><button>Revoke…</button></div></form>`,
       ),
   ]);
 }
 
-export async function submitSessions(visit: Visit): Promise<Answer> {
+async function submitSessions(visit: Visit): Promise<Answer> {
   const { api, c, user, form } = visit;
   const [action, id, name] = [form.get("do"), form.get("id") ?? "", form.get("name") ?? ""];
   c.env.attempt = { action: action === "revoke" ? "session.revoke" : "session.end" };

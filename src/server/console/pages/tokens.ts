@@ -11,14 +11,22 @@ import { field, hidden, matcher, searchForm } from "../parts/form.js";
 import type { Page } from "../parts/layout.js";
 import { aside, badge, type Content, count, empty, type Html, notice, section } from "../parts/markup.js";
 import { withReceipt } from "../parts/receipt.js";
-import { refused } from "../parts/refused.js";
+import { refused, unlessUnknown } from "../parts/refused.js";
 import { paged, table } from "../parts/table.js";
 import { relative } from "../parts/time.js";
+import type { TypedForm } from "../typed-form.js";
 import type { Answer, Visit } from "../visit.js";
 import { accessFrame, askLink, gone, grantOf, keepMadeChoice, question, revocationReceipt } from "./access.js";
 
 const PATH = "/tokens";
 const FORM_ID = new RegExp(`^${EXPIRING_ID}$`);
+
+export const TOKEN_FORM: TypedForm = {
+  labels: { name: "Name", environments: "Environments", expires: "Expires after" },
+  action: "create",
+  page: (visit: Visit): Promise<Page> => tokensPage(visit, undefined, visit.form),
+  submit: submitTokens,
+};
 
 export async function tokensPage(
   visit: Visit,
@@ -60,7 +68,7 @@ export async function tokensPage(
   ]);
 }
 
-export async function submitTokens(visit: Visit): Promise<Answer> {
+async function submitTokens(visit: Visit): Promise<Answer> {
   const { api, c, user, form } = visit;
   const action = form.get("do");
   c.env.attempt = { action: action === "create" || action === "confirm" ? `token.${action}` : "token.revoke" };
@@ -79,7 +87,7 @@ export async function submitTokens(visit: Visit): Promise<Answer> {
     const revocation = await api.revokeToken(name, { keepMade: form.has("keepMade") });
     return await withReceipt(visit, PATH, revocationReceipt(`The token ${name} is revoked`, revocation));
   } catch (error) {
-    return tokensPage(visit, refused(visit, "That did not go through", error));
+    return tokensPage(visit, refused(visit, unlessUnknown(error, "That did not go through"), error));
   }
 }
 
@@ -98,7 +106,7 @@ async function create(visit: Visit): Promise<Page> {
             .filter(Boolean);
     made = await api.createToken(text("name"), { role: text("role") as Role, environments, expires: text("expires") });
   } catch (error) {
-    return tokensPage(visit, refused(visit, "No token was made", error), form);
+    return tokensPage(visit, refused(visit, unlessUnknown(error, "No token was made"), error), form);
   }
   const shown = html`<code class="token">${made.token}</code>
     <div class="buttons"><button data-copy="${JSON.stringify(made.token)}" hidden>Copy</button><a href="${PATH}">Done</a></div>`;

@@ -4,10 +4,12 @@ import { hasGrant } from "../../../changes/requests/grants.js";
 import { LockkeeperError } from "../../../common/errors.js";
 import { isPlainObject } from "../../../common/json.js";
 import { isWithin } from "../../../common/paths.js";
-import { type Marked, type MarkedObject, Secret, UNKNOWN } from "../../../contract/marked.js";
+import { type Marked, Secret, UNKNOWN } from "../../../contract/marked.js";
 import type { AuditEvent } from "../../../environments/audit-trail.js";
+import { readHead } from "../../../environments/head.js";
 import { formatJson, formatPath, type Path, parsePath } from "../../../language/index.js";
 import { apiFor } from "../../caller-api.js";
+import { isWithheld, membersOf } from "../../members.js";
 import { hidden, matcher, reloadsAs, searchForm } from "../parts/form.js";
 import type { Page } from "../parts/layout.js";
 import { address, environmentAddress } from "../parts/links.js";
@@ -47,8 +49,11 @@ export async function valuesPage(visit: EnvironmentVisit, opened?: Opened, probl
   const revealed = opened && "text" in opened ? opened : undefined;
   // In a definition with errors, what is unknown may be a broken reference and no secret at all.
   const isUnknown = ({ value }: Leaf): boolean => errors.length > 0 && value === UNKNOWN;
+  const leased = (await readHead(visit.services.workspace, environment))?.data.leases?.paths ?? [];
+  const isLeased = ({ path }: Leaf): boolean => leased.some((lease) => isWithin(path, lease));
   const cellOf = (leaf: Leaf): Content => {
     if (leaf.path === revealed?.path) return revealedValue(revealed);
+    if (isLeased(leaf)) return muted("Made for each open, as a leased user");
     if (!isUnknown(leaf)) return masked(leaf.value);
     const isBroken = errors.some(({ path }) =>
       isWithin(path, `values${leaf.path.startsWith("[") ? "" : "."}${leaf.path}`),
@@ -76,7 +81,9 @@ export async function valuesPage(visit: EnvironmentVisit, opened?: Opened, probl
       title: "Actions",
       kind: "actions",
       cell: (leaf) =>
-        leaf.path === revealed?.path ? revealedActions(revealed, self) : !isUnknown(leaf) && revealForm(leaf, self),
+        leaf.path === revealed?.path
+          ? revealedActions(revealed, self)
+          : !isUnknown(leaf) && !isLeased(leaf) && revealForm(leaf, self),
     },
   ]);
   const hint = mayReveal
@@ -90,7 +97,7 @@ export async function valuesPage(visit: EnvironmentVisit, opened?: Opened, probl
       notice("info", "It holds several values", "Each has a row of its own below. None was revealed."),
     diagnosticList(errors, checked),
     section(
-      ["Values", rows.some(isWithheld) && aside(hint)],
+      ["Values", rows.some(({ value }) => isWithheld(value)) && aside(hint)],
       rows.length > 0
         ? html`<div class="values">${list}</div>${pager}`
         : empty(all.length > 0 ? "No path matches" : "There are no values"),
@@ -164,14 +171,6 @@ function memberSchema(schema: Marked | undefined, step: Path[number]): Marked | 
   return schema && valueAt(schema, [typeof step === "number" ? "prefixItems" : "properties", step]);
 }
 
-function membersOf(value: Marked): (readonly [Path[number], Marked])[] {
-  return Array.isArray(value)
-    ? [...value.entries()]
-    : isPlainObject(value)
-      ? Object.entries(value as MarkedObject)
-      : [];
-}
-
 function unwrapped(value: Marked): Marked {
   return value instanceof Secret ? unwrapped(value.value) : value;
 }
@@ -200,13 +199,8 @@ function textOf(value: Marked): string {
   return typeof value === "string" && value !== "" ? value : formatJson(value, { indent: 2, escapeHtml: false });
 }
 
-/** A secret, or what only a provider or a rotator can say. */
-function isWithheld({ value }: Pick<Leaf, "value">): boolean {
-  return value instanceof Secret || value === UNKNOWN;
-}
-
 function masked(value: Marked): Html {
-  if (isWithheld({ value })) return html`<span class="mask" role="img" aria-label="Masked">••••••••••••</span>`;
+  if (isWithheld(value)) return html`<span class="mask" role="img" aria-label="Masked">••••••••••••</span>`;
   return html`<code>${clipped(textOf(value))}</code>`;
 }
 
@@ -224,7 +218,7 @@ function revealForm(leaf: Leaf, self: string): Content {
   // Encoded, because a form would change a line break in a key.
   const path = Buffer.from(leaf.path).toString("base64url");
   return (
-    isWithheld(leaf) &&
+    isWithheld(leaf.value) &&
     html`<form method="post" action="${self}">${hidden({ path })}<button class="small" aria-label="Reveal ${leaf.path}">Reveal</button></form>`
   );
 }
