@@ -3,7 +3,7 @@ import type { Browser, BrowserContextOptions, Page } from "playwright-core";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { reveal } from "../../src/contract/marked.js";
 import { definition, Service, site } from "../rotation/service.js";
-import { launchBrowser, whenAttached } from "../support/browser.js";
+import { launchBrowser } from "../support/browser.js";
 import { loopbackServer } from "../support/loopback.js";
 import { describeWith } from "../support/services.js";
 import { CLIENT, standInIssuer } from "./issuer.js";
@@ -103,7 +103,7 @@ describeWith(["chromium"], "the console", (env) => {
     await press(page, "Reveal key");
     await shows(page, "hunter2");
     await page.waitForLoadState();
-    await whenAttached(() => page.reload());
+    await page.reload();
     expect(await page.content()).not.toContain("hunter2");
     expect(await opens()).toMatchObject([{ actor: expect.stringMatching(/^admin-/), details: { path: "key" } }]);
   });

@@ -1,5 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { type Browser, chromium } from "playwright-core";
+import { type Browser, chromium, type Page } from "playwright-core";
 import type { ServiceEnv } from "./start-service.js";
 
 /** Headless Chromium that can reach only loopback. `env` is that of `describeWith(["chromium"], ...)`. */
@@ -14,13 +13,13 @@ export function launchBrowser(env: ServiceEnv): Promise<Browser> {
   });
 }
 
-/** While Chromium swaps a page's process, it refuses Back and Reload without doing anything. So they are sent again. */
-export async function whenAttached<T>(navigate: () => Promise<T>): Promise<T> {
-  for (const deadline = Date.now() + 30_000; ; await sleep(50)) {
-    try {
-      return await navigate();
-    } catch (error: any) {
-      if (!error.message.includes("Not attached to an active page") || Date.now() > deadline) throw error;
-    }
-  }
+/**
+ * Back, which may lead to Chromium's own page that offers to send a form again. `goBack` then fails before that page
+ * has arrived. Until it has, Chromium refuses the next navigation, or Playwright takes this one's end for that one's.
+ */
+export async function goBack(page: Page): Promise<void> {
+  const failing = (error: Error) => {
+    if (!error.message.includes("ERR_CACHE_MISS")) throw error;
+  };
+  await Promise.all([page.waitForEvent("load"), page.goBack().catch(failing)]);
 }

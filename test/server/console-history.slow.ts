@@ -1,13 +1,13 @@
 // Chromium at two servers on one PostgreSQL store: a revocation, and Back and Reload on each form that acts.
-import { createServer, request } from "node:http";
 import pg from "pg";
 import type { Browser, Page } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { stringify } from "yaml";
 import { reveal } from "../../src/contract/marked.js";
 import { definition, Service, site } from "../rotation/service.js";
-import { launchBrowser, whenAttached } from "../support/browser.js";
+import { launchBrowser } from "../support/browser.js";
 import { describeWith } from "../support/services.js";
+import { startBalancer } from "./balancer.js";
 import { postgresRotator, signInAt } from "./console-scene.js";
 import { PASSWORD_ROTATOR, serve, type TestServer } from "./support.js";
 
@@ -21,28 +21,23 @@ describeWith(["chromium", "postgres"], "the console of two servers", (env) => {
   let url: string;
   let local: TestServer["local"];
   let posts = 0;
-  /** Each form goes to the server that did not get the last, and each page comes from the other one. */
-  const balancer = createServer((incoming, outgoing) => {
-    if (incoming.method === "POST") posts++;
-    const { url: to } = servers[(posts + Number(incoming.method === "POST")) % 2];
-    const { method, headers } = incoming;
-    const passed = request(to + incoming.url, { method, headers, agent: false }, (answer) =>
-      answer.pipe(outgoing.writeHead(answer.statusCode!, answer.headers)),
-    );
-    incoming.pipe(passed.on("error", () => outgoing.destroy()));
-  });
+  let balancer: Awaited<ReturnType<typeof startBalancer>>;
   beforeAll(async () => {
     const options = { store: env.TEST_POSTGRES_URL, rotators: service.rotators };
     servers.push(await serve({}, options));
     servers.push(await serve({}, { ...options, home: servers[0].home }));
     ({ local } = servers[0]);
-    await new Promise<void>((listening) => balancer.listen(0, "127.0.0.1", listening));
-    url = `http://127.0.0.1:${(balancer.address() as any).port}`;
+    // Each form goes to the server that did not get the last, and each page comes from the other one.
+    balancer = await startBalancer(({ method }) => {
+      if (method === "POST") posts++;
+      return servers[(posts + Number(method === "POST")) % 2].url;
+    });
+    ({ url } = balancer);
     browser = await launchBrowser(env);
   });
   afterAll(async () => {
     await browser?.close();
-    balancer.close();
+    balancer?.close();
     for (const server of servers.toReversed()) await server.close();
   });
 
@@ -101,11 +96,11 @@ describeWith(["chromium", "postgres"], "the console of two servers", (env) => {
     const fresh = await current();
     await connect(fresh);
 
-    await whenAttached(() => page.reload());
+    await page.reload();
     for (const _ of [1, 2]) {
-      await whenAttached(() => page.goBack());
+      await page.goBack();
       expect([await box("End sessions").isChecked(), await box("I understand").count()]).toEqual([false, 0]);
-      await whenAttached(() => page.reload());
+      await page.reload();
     }
     expect([await current(), await count("leak/prod", "rotate")]).toEqual([fresh, 2]);
   });
@@ -119,10 +114,10 @@ describeWith(["chromium", "postgres"], "the console of two servers", (env) => {
       await page.goto(`/env/${name}/rotate`);
       await tick(/^Force/);
       await press("Rotate now");
-      await whenAttached(() => page.reload());
+      await page.reload();
       const forced = await revision(name);
       expect([await words(), forced]).toEqual([expect.stringContaining("The rotation succeeded"), 4]);
-      await whenAttached(() => page.goBack());
+      await page.goBack();
       await page.waitForLoadState();
       for (const each of [/^Force/, /^Revoke/])
         expect([await box(each).isChecked(), await box(each).isVisible()]).toEqual([false, true]);
@@ -137,21 +132,23 @@ describeWith(["chromium", "postgres"], "the console of two servers", (env) => {
       await page.goto(`/env/${name}/schedules`);
       await page.getByRole("textbox", { name: "Interval" }).fill("7d");
       await press("Add the schedule");
-      await whenAttached(() => page.reload());
-      await whenAttached(() => page.goBack());
+      await page.reload();
+      await page.goBack();
+      // Whether Back brings back what was typed is up to the browser.
+      await page.getByRole("textbox", { name: "Interval" }).fill("7d");
       await press("Add the schedule");
       expect(await words()).toContain("has this schedule already");
-      await whenAttached(() => page.reload());
+      await page.reload();
       for (const button of ["Pause", "Resume"]) {
         await press(button);
-        await whenAttached(() => page.reload());
+        await page.reload();
       }
-      await whenAttached(() => page.goBack());
+      await page.goBack();
       expect(await words()).not.toContain("is paused");
       await follow("Remove…");
       await press("Remove the schedule");
-      await whenAttached(() => page.reload());
-      await whenAttached(() => page.goBack());
+      await page.reload();
+      await page.goBack();
       expect(await words()).not.toContain("Remove this schedule?");
       const counts = await Promise.all(["create", "edit", "remove"].map((verb) => count(name, `schedule.${verb}`)));
       expect(counts).toEqual([1, 2, 1]);
@@ -173,11 +170,7 @@ describeWith(["chromium", "postgres"], "the console of two servers", (env) => {
       expect(await words()).toContain(said);
       const sent = posts;
       await page.goto("/problems");
-      for (const move of [
-        () => whenAttached(() => page.goBack()),
-        () => whenAttached(() => page.reload()),
-        () => whenAttached(() => page.goBack()),
-      ]) {
+      for (const move of [() => page.goBack(), () => page.reload(), () => page.goBack()]) {
         await move();
         expect([posts, await words()], button).toEqual([sent, expect.not.stringContaining("hunter2")]);
       }
@@ -197,9 +190,9 @@ describeWith(["chromium", "postgres"], "the console of two servers", (env) => {
     await press("Approve");
     expect(await words()).toContain("Approved db");
     await outsider.save("base/db", "values: {account: third}");
-    await whenAttached(() => page.reload());
-    await whenAttached(() => page.goBack());
-    await whenAttached(() => page.reload());
+    await page.reload();
+    await page.goBack();
+    await page.reload();
     expect([await words(), await box("db").isChecked()]).toEqual([expect.stringContaining("service://third"), false]);
     expect((await local.status({ environment: "back/approve" })).problems).toMatchObject([{ kind: "unapproved" }]);
 
@@ -209,8 +202,8 @@ describeWith(["chromium", "postgres"], "the console of two servers", (env) => {
     await page.goto("/env/back/forget/rotate");
     await page.getByRole("group", { name: "I have ended" }).getByRole("checkbox").check();
     await press("Forget them");
-    await whenAttached(() => page.reload());
-    await whenAttached(() => page.goBack());
+    await page.reload();
+    await page.goBack();
     expect([await words(), await count("back/forget", "retire.by-hand")]).toEqual([
       expect.not.stringContaining("Ended by hand?"),
       1,

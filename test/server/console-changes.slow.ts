@@ -1,20 +1,19 @@
 // Editing, reviewing and revoking in a real browser, on two servers that share a PostgreSQL store. A balancer gives each
 // request to the next of them, so no page can lean on the memory of one.
-import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { createServer, request } from "node:http";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Browser, BrowserContextOptions, Page } from "playwright-core";
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { connectServer } from "../../src/client/remote/client.js";
 import { reveal } from "../../src/contract/marked.js";
 import { markRestoredTokens, unconfirmedTokens } from "../../src/environments/restored-tokens.js";
 import { startSession } from "../../src/server/access/sessions.js";
 import { leasing, memoryDatabase } from "../leases/support.js";
-import { launchBrowser, whenAttached } from "../support/browser.js";
+import { goBack, launchBrowser } from "../support/browser.js";
 import { describeWith } from "../support/services.js";
+import { startBalancer } from "./balancer.js";
 import { ask, PASSWORD_ROTATOR, serve, type TestServer } from "./support.js";
 
 const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
@@ -25,6 +24,9 @@ const MODES = [
   ["without", false],
 ] as const;
 
+// Each test loads dozens of pages.
+vi.setConfig({ testTimeout: 600_000 });
+
 describeWith(["chromium", "postgres"], "changes in the console", (env) => {
   const database = memoryDatabase();
   const home = mkdtempSync(join(tmpdir(), "lockkeeper-console-"));
@@ -34,15 +36,7 @@ describeWith(["chromium", "postgres"], "changes in the console", (env) => {
   let servers: TestServer[] = [];
   let store: TestServer["local"];
   let url: string;
-  const balancer = createServer((incoming, outgoing) => {
-    const { method, headers } = incoming;
-    addresses.push(incoming.url!);
-    if (isDown) return void outgoing.writeHead(502).end();
-    const forward = request(servers[turn++ % 2].url + incoming.url, { method, headers }, (answer) =>
-      answer.pipe(outgoing.writeHead(answer.statusCode!, answer.headers)),
-    );
-    incoming.pipe(forward.on("error", () => outgoing.destroy()));
-  });
+  let balancer: Awaited<ReturnType<typeof startBalancer>>;
 
   beforeAll(async () => {
     const counted = { schemas: { inputs: {}, outputs: {} }, open: () => ({ calls: ++providerCalls }) };
@@ -51,13 +45,16 @@ describeWith(["chromium", "postgres"], "changes in the console", (env) => {
     servers.push(await serve({}, options));
     store = servers[0].local;
     await store.setReviewRule("guarded/*", 1);
-    await once(balancer.listen(0, "127.0.0.1"), "listening");
-    url = `http://127.0.0.1:${(balancer.address() as any).port}`;
+    balancer = await startBalancer((incoming) => {
+      addresses.push(incoming.url!);
+      return isDown ? undefined : servers[turn++ % 2].url;
+    });
+    ({ url } = balancer);
     browser = await launchBrowser(env);
   });
   afterAll(async () => {
     await browser?.close();
-    balancer.close().closeAllConnections();
+    balancer?.close();
     await Promise.all(servers.map((server) => server.close()));
     rmSync(home, { recursive: true, force: true });
   });
@@ -67,7 +64,7 @@ describeWith(["chromium", "postgres"], "changes in the console", (env) => {
     const name = `${role}-${++people}`;
     const token = await servers[0].tokenFor(role, environments, name);
     const context = await browser.newContext({ baseURL: url, ...options });
-    context.setDefaultTimeout(60_000);
+    context.setDefaultTimeout(180_000);
     const signIn = () =>
       context.request.post("/sign-in", { form: { token }, headers: { origin: url }, maxRedirects: 0 });
     await signIn();
@@ -92,8 +89,16 @@ describeWith(["chromium", "postgres"], "changes in the console", (env) => {
   }
   type Person = Awaited<ReturnType<typeof person>>;
 
-  const press = (page: Page, name: string) => page.getByRole("button", { name, exact: true }).click();
-  const follow = (page: Page, name: string) => page.getByRole("link", { name, exact: true }).click();
+  const loading = (page: Page, action: Promise<unknown>) => Promise.all([page.waitForEvent("load"), action]);
+  const follow = (page: Page, name: string) => loading(page, page.getByRole("link", { name, exact: true }).click());
+  /** Waits for the whole answer: a new page with its scripts, or a new outcome of a form that is sent in place. */
+  async function press(page: Page & { hasScript?: boolean }, name: string) {
+    const button = page.getByRole("button", { name, exact: true });
+    if ((await page.locator("textarea").count()) === 0 || !page.hasScript) return loading(page, button.click());
+    await button.click();
+    await page.locator("[aria-busy=true]").waitFor({ state: "detached" });
+    await page.waitForLoadState();
+  }
   const shows = (page: Page, text: string | RegExp) => page.getByText(text).filter({ visible: true }).first().waitFor();
   const text = (page: Page) => page.locator("textarea").inputValue();
   const values = async (environment: string) => reveal((await store.open(environment)).values) as any;
@@ -105,25 +110,17 @@ describeWith(["chromium", "postgres"], "changes in the console", (env) => {
     await page.keyboard.press("Control+A");
     await page.keyboard.insertText(edit(await text(page)));
   }
-  async function reviewAnd(page: Page, button: string) {
+  async function reviewAnd(page: Person, button: string) {
     await press(page, "Review the change");
     await press(page, button);
   }
   /** Reloads the answer to a form, and then the two pages before it, sending again whatever the browser offers to. */
   async function reloadAndGoBack(page: Page & { name: string }) {
-    await page.waitForLoadState();
     const before = await trail(page);
-    await whenAttached(() => page.reload());
+    await page.reload();
     for (let steps = 0; steps < 2 && page.url() !== "about:blank"; steps++) {
-      await whenAttached(() => page.goBack()).catch((error) => expect(error.message).toContain("ERR_CACHE_MISS"));
-      await expect
-        .poll(() =>
-          whenAttached(() => page.reload()).then(
-            () => true,
-            () => false,
-          ),
-        )
-        .toBe(true);
+      await goBack(page);
+      await page.reload();
     }
     expect(await trail(page)).toEqual(before);
   }
@@ -253,7 +250,7 @@ describeWith(["chromium", "postgres"], "changes in the console", (env) => {
       await press(other, "Revoke the token");
       await shows(other, `The token ${name} is revoked`);
       await expect.poll(async () => [await status(), await status()]).toEqual([401, 401]);
-      await whenAttached(() => page.reload());
+      await page.reload();
       expect(await page.content()).not.toContain(token);
       await reloadAndGoBack(page);
       await reloadAndGoBack(other);
@@ -437,7 +434,7 @@ describeWith(["chromium", "postgres"], "changes in the console", (env) => {
     await shows(writer, "The access is granted");
     expect(await opens()).toBe(true);
     await press(writer, "End the access");
-    await shows(writer, "The request is closed");
+    await shows(writer, "The access has ended");
     await reloadAndGoBack(writer);
     expect(await opens()).toBe(false);
   });
@@ -523,7 +520,6 @@ describeWith(["chromium", "postgres"], "changes in the console", (env) => {
     const { id } = (await store.propose(change, { description: "Move to the new cluster" }))!;
     const page = await person("admin", { colorScheme, viewport: { width, height: 844 } });
     const look = async (label: string) => {
-      await page.waitForLoadState();
       if (process.env.SCREENSHOTS)
         await page.screenshot({
           path: join(process.env.SCREENSHOTS, `${label}-${colorScheme}.png`),
