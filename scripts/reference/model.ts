@@ -146,7 +146,10 @@ class Reader {
       }
       if (ts.isObjectLiteralExpression(node.parent)) {
         const [accepted] = this.checker.getTypeArguments(this.checker.getTypeAtLocation(node) as ts.TypeReference);
-        const { text, uses, members } = this.spell(accepted as ts.Type, `${common.name}.`, node);
+        // `Retyped` puts a type parameter in the place of what the rule accepts.
+        const own = this.checker.getTypeOfSymbol(symbol);
+        const parameter = (own.isUnion() ? own.types : [own]).find((each) => each.isTypeParameter());
+        const { text, uses, members } = this.spell(parameter ?? (accepted as ts.Type), `${common.name}.`, node);
         return [{ ...common, type: text, isMethod: false, takes: [], uses }, ...members];
       }
       const member = { ...common, type: print(node.type), isMethod: false, takes: [], uses: this.typesIn(node.type) };

@@ -43,11 +43,11 @@ export type { DeferredSenders } from "./components/roles/deferred-senders.js";
 export type {
   FunctionRole,
   InstallationRoles,
-  KeyPolicyOptions,
   RoleMatcher,
 } from "./components/roles/installation-roles.js";
 export {
   checkKeyAdmin,
+  type KeyPolicyOptions,
   keyControlPlaneStatements,
   keyPolicyDocument,
   keyUpkeepStatement,
@@ -74,7 +74,7 @@ export {
   type VerifyOnlyKey,
 } from "./documents/index.js";
 export type { Module, ModuleFunction, RoleName } from "./facts/index.js";
-export { type ModuleEnv, type ModuleSet, moduleRoleStatements, type Role } from "./policy/module-role.js";
-export type { KeyPolicyArgs, KeyPrincipals, KeyRole, KeyRotationRole } from "./policy/shared-key.js";
+export type { KeyPolicyArgs, KeyPrincipals, KeyRole, KeyRotationRole, ModuleSet, Role } from "./policy/args.js";
+export { type ModuleEnv, moduleRoleStatements } from "./policy/module-role.js";
 export type { Condition, Principal, Statement } from "./policy/statement.js";
 export { type ArtifactsArgs, type ReleaseArgs, SLUIS_RELEASE } from "./release/index.js";

@@ -9,7 +9,7 @@ export type { Deployment, DeploymentInput, FunctionDocuments, VerifyOnlyKey } fr
 export { verifyOnlyRule } from "./deployment/types.js";
 export { goDuration } from "./durations.js";
 export { checkInstallation, parseInstallation, type RenderedInstallation, renderInstallation } from "./installation.js";
-export { type BackupDocumentInput, checkRestoreVerify, DEFAULT_MAX_AGE, renderBackupFiles } from "./render/backup.js";
+export { type BackupDocumentInput, DEFAULT_MAX_AGE, renderBackupFiles } from "./render/backup.js";
 export { type ExternalBlobsInput, type PortsArgs, renderPorts, renderPortsYaml } from "./render/ports.js";
 export { ageKeypair, encodeSecret, isAgeRecipient, passwordKeeper, readablePassword, srpVerifier } from "./secrets.js";
 export type * from "./shapes/index.js";

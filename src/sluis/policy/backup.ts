@@ -1,25 +1,10 @@
 import { archiveFolder, GENERATED, parameterArn, viaService } from "../facts/index.js";
 import { INVOKE, KEY_DECRYPT, OBJECT_READ, OBJECT_WRITE } from "./actions.js";
+import type { ArchiveGrant } from "./args.js";
 import { denyRestoreIdentity, keyViaSsm } from "./grants.js";
 import { lockGuard } from "./lock-guard.js";
 import { type ModuleEnv, moduleRoleStatements, siteOf } from "./module-role.js";
 import { allow, deny, forPrincipal, type Statement, sortedSet } from "./statement.js";
-
-/** Where an installation's backups are. */
-export interface ArchiveGrant {
-  /** The archive bucket, which may be in another account. */
-  bucketArn: string;
-  /** The installation's name: its backups are under `<prefix>backup/<instance>/`. */
-  instance: string;
-  /** Ends with a slash and does not start with one. @default none */
-  prefix?: string;
-  /** Adds the actions on versions. A bucket with Object Lock is versioned. @default false */
-  versioned?: boolean;
-  /** The key of the bucket's objects. @default none */
-  sseKeyArn?: string;
-  /** Adds nothing. @deprecated Backups are encrypted with age. @default none */
-  keyArn?: string;
-}
 
 /** Reads every module and writes the archive. It is denied the identity, so it cannot open what it wrote. */
 export function backupStatements(env: ModuleEnv, archive: ArchiveGrant): Statement[] {

@@ -15,25 +15,10 @@ import {
   type Site,
 } from "../facts/index.js";
 import * as actions from "./actions.js";
+import type { ModuleSet, Role } from "./args.js";
 import { requireResolved } from "./document.js";
 import { denyMaintenance, denyPasswords, keyViaSsm, tableKey, webIdentity } from "./grants.js";
 import { allow, type Statement, sidPart, sortedSet } from "./statement.js";
-
-/** Names an installation's tables. */
-export interface ModuleSet {
-  /** The installation's name. */
-  instance: string;
-  /** A table's name by module. @default `sluis-<instance>-<module>` */
-  tables?: Partial<Record<Module, string>>;
-}
-
-/** A function's role and the modules that it runs. */
-export interface Role {
-  /** `issuer`, `backup`, `restore` or a module function. The name decides what it may reach of other modules. */
-  name: string;
-  /** The modules whose table, parameters and blobs it owns. */
-  hosts: Module[];
-}
 
 /** The resolved ARNs that roles are written from. A statement whose resource is absent is left out. */
 export interface ModuleEnv {

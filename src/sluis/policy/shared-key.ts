@@ -11,68 +11,11 @@ import {
   viaService,
 } from "../facts/index.js";
 import { KEY_DECRYPT, KEY_USE, KEY_USE_AND_DESCRIBE } from "./actions.js";
+import type { KeyPolicyArgs, KeyRole, KeyRotationRole } from "./args.js";
 import { PARAMETER_CONTEXT, passwordArns } from "./grants.js";
 import { controlPlane, delegate, denyAnyone, nothingElse, PRINCIPAL, purposeGuards } from "./key-guards.js";
-import type { ModuleSet, Role } from "./module-role.js";
 import { inContext, SIGN } from "./signing.js";
 import { type Condition, oneOrMany, type Statement, sidPart, sortedSet } from "./statement.js";
-
-/** A function's role as the shared key's policy names it. */
-export interface KeyRole {
-  /** Its name and the modules that it hosts. */
-  role: Role;
-  /** Its ARN. The role need not exist yet. */
-  arn: string;
-  /** The ARNs of its former names, which are admitted alike. @default none */
-  alsoArns?: string[];
-  /** Modules whose parameters it decrypts without hosting them. @default none */
-  readModules?: Module[];
-  /** Addresses of Cloudflare minters that it decrypts without hosting that module. @default none */
-  minterRefs?: string[];
-  /** The address of the external blobs' credentials, if it reads them. @default none */
-  blobCredentialsRef?: string;
-}
-
-/** The worker of a `Rotation`, as the shared key's policy names it. */
-export interface KeyRotationRole {
-  /** The same addresses as in its `sluis` argument. */
-  addresses: string[];
-  /** Its `functionName`, which is also its role's name. @default `sluis-<instance>-rotation` */
-  functionName?: string;
-}
-
-/** The people and outside roles of a key's policy. One of `keyAdmins` and `breakglass` is required. */
-export interface KeyPrincipals {
-  /** Roles that decrypt everything under `external/`. @default none */
-  externalReaders?: string[];
-  /** Operators' roles: they seed parameters and read those that the stack writes. Include the deployer. @default none */
-  admins?: string[];
-  /** Roles that use the key for any parameter, and hold its control plane. @default none */
-  breakglass?: string[];
-  /** Roles that hold the key's policy, grants, aliases and deletion. Include the deployer. @default none */
-  keyAdmins?: string[];
-  /** Lets the role of a `Rotation` read and write its addresses. The role need not exist yet. @default none */
-  rotation?: KeyRotationRole;
-  /** Denies the issuer every other action on the key. @default false */
-  denyOtherActions?: boolean;
-  /** Adds nothing. @deprecated Backups are encrypted with age. @default false */
-  backupArchive?: boolean;
-  /** Adds nothing. @deprecated Backups are encrypted with age. @default false */
-  restoreArchive?: boolean;
-}
-
-export interface KeyPolicyArgs extends KeyPrincipals {
-  /** The installation's region. */
-  region: string;
-  /** The installation's account id. */
-  account: string;
-  /** The installation's name. */
-  modules: ModuleSet;
-  /** The functions' roles, as `RoleArgs.roles()` gives them. */
-  roles: KeyRole[];
-  /** Lets `admins` read the conformance account's password and verifier. @default false */
-  conformance?: boolean;
-}
 
 const READ = ["kms:Decrypt", "kms:DescribeKey"];
 const EVERYTHING = AREAS.map((area) => `${area}/*`);

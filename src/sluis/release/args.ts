@@ -1,9 +1,24 @@
-import type { Finding } from "../documents/index.js";
-import { flag, type Infer, object, type Rule, textThat } from "../validation/rules.js";
+import { bucketName } from "../validation/aws.js";
+import { At, type Finding } from "../validation/findings.js";
+import {
+  anyText,
+  flag,
+  type Infer,
+  object,
+  type Retyped,
+  type Rule,
+  refine,
+  required,
+  textThat,
+} from "../validation/rules.js";
 import { urlProblem } from "./download.js";
 import { releaseVersion, SLUIS_RELEASE } from "./names.js";
 
-export const versionRule: Rule<string> = textThat(`a release such as ${SLUIS_RELEASE}`);
+export const versionRule: Rule<string> = refine(textThat(`a release such as ${SLUIS_RELEASE}`), (version) =>
+  releaseVersion(version)
+    ? undefined
+    : `must be a tagged release such as ${SLUIS_RELEASE}, not (devel) or a pseudo-version`,
+);
 
 const releaseFields = {
   /**
@@ -15,7 +30,10 @@ const releaseFields = {
    * A mirror that serves a release's files below `<baseUrl>/v<version>/`.
    * @default sluis's releases on GitHub
    */
-  baseUrl: textThat("an https URL"),
+  baseUrl: refine(
+    textThat("an https URL"),
+    (url) => urlProblem(url) ?? (/[?#]/.test(url) ? "may have no query or fragment" : undefined),
+  ),
   /**
    * Reads each digest that is not pinned from the release's `checksums.txt`, once its Sigstore signature is verified.
    * @default false; true for a zip that is not named in `package`
@@ -25,12 +43,15 @@ const releaseFields = {
    * The GitHub repository whose release workflow must have signed `checksums.txt`.
    * @default "truvity/sluis"
    */
-  signerRepository: textThat("a GitHub repository, owner/name"),
+  signerRepository: textThat("a GitHub repository as owner/name", /^[\w.-]+\/[\w.-]+$/),
   /**
    * The text of Sigstore's `trusted_root.json`. Take it from a source that you trust, never from the mirror.
    * @default the public root, fetched through TUF
    */
-  trustedRootJson: textThat("the text of a Sigstore trusted_root.json"),
+  trustedRootJson: textThat(
+    "the text of Sigstore's trusted_root.json, not its path",
+    (text) => parseTrustedRoot(text) !== undefined,
+  ),
   /**
    * Reads `checksums.txt` without its signature. A digest then shows only that the download matches its own page.
    * @default false
@@ -40,38 +61,33 @@ const releaseFields = {
 /** Where a release comes from, and how its digests are learnt. */
 export interface ReleaseArgs extends Infer<typeof releaseFields> {}
 
-export const releaseRule: Rule<ReleaseArgs> = object(releaseFields);
+export const releaseRule: Rule<ReleaseArgs> = object(releaseFields, {
+  also: (given, at) => {
+    for (const name of given.unverifiedChecksums === true ? ["signerRepository", "trustedRootJson"] : []) {
+      if (given[name]) at.to(name).refuse("has no use with unverifiedChecksums; remove one of the two");
+    }
+  },
+});
 
-/** A bucket through which zips reach Lambda. */
-export interface ArtifactsArgs<Bucket = string> {
+export const artifactsFields = {
   /** The bucket's name. It must be versioned and in the functions' region. */
-  bucket: Bucket;
+  bucket: required(bucketName),
   /**
    * Keys are `<prefix><version>/<sha256>-<file name>`.
    * @default "sluis/"
    */
-  prefix?: string;
-}
+  prefix: refine(anyText, (prefix) =>
+    /^\/|\/\/|\.\./.test(prefix) ? "may not start with /, or hold // or ..; write it as in sluis/" : undefined,
+  ),
+};
+/** A bucket through which zips reach Lambda. */
+export interface ArtifactsArgs<Bucket = string> extends Retyped<Infer<typeof artifactsFields>, "bucket", Bucket> {}
 
-export const VERSION_RULE: string = `must be a tagged release such as ${SLUIS_RELEASE}, not (devel) or a pseudo-version`;
-
-/** The findings of the `release` argument itself: ask once for a component, not for each package. */
-export function checkRelease(release: ReleaseArgs = {}): Finding[] {
-  const { version, baseUrl, signerRepository, trustedRootJson, unverifiedChecksums } = release;
-  const unused = unverifiedChecksums && "has no use with unverifiedChecksums; remove one of the two";
-  const problems = {
-    version: version !== undefined && !releaseVersion(version) && VERSION_RULE,
-    baseUrl:
-      baseUrl !== undefined && (urlProblem(baseUrl) ?? (/[?#]/.test(baseUrl) && "may have no query or fragment")),
-    signerRepository:
-      signerRepository !== undefined &&
-      (unused || (!/^[\w.-]+\/[\w.-]+$/.test(signerRepository) && "must be a GitHub repository as owner/name")),
-    trustedRootJson:
-      trustedRootJson !== undefined &&
-      (unused ||
-        (!parseTrustedRoot(trustedRootJson) && "must be the text of Sigstore's trusted_root.json, not its path")),
-  };
-  return Object.entries(problems).flatMap(([key, message]) => (message ? [{ path: `release.${key}`, message }] : []));
+/** What is wrong with a `release` that no component reads, such as one from the command line. */
+export function checkRelease(release: ReleaseArgs): Finding[] {
+  const at = new At("release");
+  releaseRule.read(release, at);
+  return at.findings;
 }
 
 export function parseTrustedRoot(text: string): object | undefined {
@@ -81,11 +97,6 @@ export function parseTrustedRoot(text: string): object | undefined {
   } catch {
     return undefined;
   }
-}
-
-export function checkArtifactsPrefix(prefix: string = ""): Finding[] {
-  if (!/^\/|\/\/|\.\./.test(prefix)) return [];
-  return [{ path: "artifacts.prefix", message: "may not start with /, or hold // or ..; write it as in sluis/" }];
 }
 
 export function artifactKey(prefix: string | undefined, version: string, sha256: string, fileName: string): string {

@@ -1,7 +1,7 @@
 export {
   type ArtifactsArgs,
   artifactKey,
-  checkArtifactsPrefix,
+  artifactsFields,
   checkRelease,
   type ReleaseArgs,
   releaseRule,

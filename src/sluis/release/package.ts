@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { isLockkeeperError, LockkeeperError, messageOf } from "../../common/errors.js";
 import type { Finding } from "../documents/index.js";
-import { type ReleaseArgs, VERSION_RULE } from "./args.js";
+import type { ReleaseArgs } from "./args.js";
 import { readCached, type StoredZip, sha256Of, storeZip } from "./cache.js";
 import { publishedDigest } from "./checksums.js";
 import { contentsProblem } from "./contents.js";
@@ -92,7 +92,6 @@ function locate(request: PackageRequest, argument: string, refuse: Refuse): Sour
   const { part, besideIssuer, release } = request;
   const own = argument === "package";
   const stated = releaseVersion(request.version ?? release?.version ?? "");
-  if (own && request.version !== undefined && !stated) return refuse("packageVersion", VERSION_RULE);
 
   let location = request.package || undefined;
   if (location === undefined && besideIssuer) {
@@ -134,11 +133,7 @@ function pinnedDigest(
   refuse: Refuse,
 ): string | undefined {
   const { sha256, release, besideIssuer } = request;
-  if (sha256) {
-    return /^[0-9a-f]{64}$/i.test(sha256)
-      ? sha256.toLowerCase()
-      : refuse(path, "must be a SHA-256 digest of 64 hexadecimal digits");
-  }
+  if (sha256) return sha256.toLowerCase();
   if (release?.resolveChecksums ?? !(request.package || besideIssuer)) return undefined;
   const zip = source?.fileName ?? "the zip";
   return refuse(

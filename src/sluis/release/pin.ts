@@ -3,10 +3,11 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { LockkeeperError, unreadableFile } from "../../common/errors.js";
-import { isPlainObject } from "../../common/json.js";
 import { decodeText } from "../../common/text.js";
 import { assembleCatalogue } from "../documents/audit/catalogue.js";
 import { MODULE_FUNCTIONS } from "../facts/index.js";
+import { At } from "../validation/findings.js";
+import { type Infer, keyedBy, object, oneOf, required, scalar, text, textThat } from "../validation/rules.js";
 import type { ReleaseArgs } from "./args.js";
 import { sha256Of } from "./cache.js";
 import { publishedDigest, publishedDigests } from "./checksums.js";
@@ -26,23 +27,24 @@ import { planPackage } from "./package.js";
 import { STAND_IN_CATALOGUE, standInZip } from "./stand-in.js";
 import { filesInTarball } from "./tarball.js";
 
-export interface Pin {
-  version: string;
-  /** The zips are in the folder, and run nothing. */
-  standIn?: true | undefined;
-  /** The mirror that it came from. */
-  baseUrl?: string | undefined;
-  /** The repository whose release workflow signed the digests; null if the signature was skipped. */
-  signer: string | null;
-  sha256: Partial<Record<ReleasePart, string>>;
-}
-
 export const PIN_FILE = "pin.json";
 const STAND_INS = "stand-in";
 const MAX_CATALOGUE_BYTES = 8 * 2 ** 20;
 const PARTS: ReleasePart[] = ["issuer", ...MODULE_FUNCTIONS, "backup", "audit-writer", "audit-notary"];
 /** Not every release has these, and not every installation needs them. */
 const OPTIONAL: ReleasePart[] = ["cloudflare", "outline", "audit-notary"];
+
+const pinFields = {
+  version: required(textThat("a release", (version) => releaseVersion(version) === version)),
+  /** The zips are in the folder, and run nothing. */
+  standIn: oneOf([true]),
+  /** The mirror that it came from. */
+  baseUrl: text,
+  /** The repository whose release workflow signed the digests; null if the signature was skipped. */
+  signer: required(scalar<string | null>("a repository or null", (name) => name === null || typeof name === "string")),
+  sha256: required(keyedBy(PARTS, textThat("a digest", /^[0-9a-f]{64}$/))),
+};
+export interface Pin extends Infer<typeof pinFields> {}
 
 export function zipLocation(folder: string, { standIn, baseUrl, version }: Pin, part: ReleasePart): string {
   const name = zipName(part, version);
@@ -61,27 +63,23 @@ export function readPin(folder: string): Pin {
   } catch (cause) {
     throw new LockkeeperError("invalid", `${unreadableFile(path, cause).message}; \`lockkeeper sluis pin\` writes it`);
   }
-  const text = decodeText(bytes, path);
-  let pin: unknown;
-  try {
-    pin = JSON.parse(text);
-  } catch {}
-  if (isPin(pin)) return pin;
+  const pin = parsePin(decodeText(bytes, path));
+  if (pin) return pin;
   const fix = "restore it from version control, or delete it and run `lockkeeper sluis pin`";
   throw new LockkeeperError("invalid", `${path} is not as lockkeeper wrote it; ${fix}`);
 }
 
-function isPin(value: unknown): value is Pin {
-  if (!isPlainObject(value)) return false;
-  const { version, baseUrl = "", signer, sha256 } = value;
-  return (
-    typeof version === "string" &&
-    releaseVersion(version) === version &&
-    typeof baseUrl === "string" &&
-    (signer === null || typeof signer === "string") &&
-    isPlainObject(sha256) &&
-    PARTS.every((part) => (part in sha256 ? /^[0-9a-f]{64}$/.test(String(sha256[part])) : OPTIONAL.includes(part)))
-  );
+function parsePin(json: string): Pin | undefined {
+  let value: unknown;
+  try {
+    value = JSON.parse(json);
+  } catch {
+    return undefined;
+  }
+  const at = new At();
+  const pin = object(pinFields).read(value, at);
+  const isWhole = PARTS.every((part) => OPTIONAL.includes(part) || pin?.sha256?.[part]);
+  return isWhole && at.findings.length === 0 ? pin : undefined;
 }
 
 export function pinStandIns(folder: string): void {

@@ -33,8 +33,11 @@ type RequiredKeys<F> = { [K in keyof F]: F[K] extends Rule<unknown, true> ? K : 
  */
 export type Infer<F> = { [K in keyof (Partial<F> & Pick<F, RequiredKeys<F>>)]: ValueOf<F[K]> };
 
-/** A rule for every field of a type, so that none is left unchecked. */
-export type Shape<T> = { readonly [K in keyof T]-?: Rule };
+/** `T` with `V` as the type of the fields `K`, for a type that takes a parameter. It keeps the doc comments too. */
+export type Retyped<T, K extends keyof T, V> = { [P in keyof T]: P extends K ? V : T[P] };
+
+/** For every field of a type a rule that accepts that field's type, so that neither can part from the other. */
+type Shape<T> = { readonly [K in keyof T]-?: Rule<T[K]> };
 
 /** Applies a rule to a value that may be absent or an Output. */
 export function readValue<T>(rule: Rule<T>, value: unknown, at: At): T | undefined {
@@ -92,6 +95,11 @@ export function textThat(
 export const text: Rule<string> = textThat("a string that is not empty");
 /** Any string, the empty one too. */
 export const anyText: Rule<string> = stringThat("a string", () => true, "");
+/** Also accepts the empty string, which is how a component's output says "none". */
+export function orEmpty(rule: Rule<string>): Rule<string> {
+  return { ...rule, read: (value, at) => (value === "" ? value : rule.read(value, at)) };
+}
+
 export const flag: Rule<boolean> = scalar("true or false", (value) => typeof value === "boolean");
 
 export function integer(min: number, max?: number): Rule<number> {

@@ -102,6 +102,7 @@ describe("Restore refuses", () => {
     ["verify.tokenFile: is required", verify({ tokenFile: undefined })],
     ["verify: needs exactly one of observer and anyObserver", verify({ anyObserver: true })],
     ["verify: needs exactly one of observer and anyObserver", verify({ observer: undefined })],
+    ["verify: needs exactly one of observer and anyObserver", verify({ observer: undefined, anyObserver: false })],
   ])("%s", async (message, changes) => {
     expect(await refusalsOf(() => newRestore(changes))).toEqual([expect.stringContaining(message)]);
   });

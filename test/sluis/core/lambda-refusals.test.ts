@@ -95,6 +95,8 @@ const CASES: [changes: object, message: string][] = [
   [{ packageSha256: undefined }, "packageSha256: is required"],
   [{ packageSha256: "abc" }, "packageSha256: must be a SHA-256 digest"],
   [{ packageSha256: "0".repeat(64) }, "it is another file, or it was changed"],
+  [{ packageVersion: "(devel)" }, "packageVersion: must be a tagged release"],
+  [{ release: { baseUrl: "http://mirror.test" } }, "release.baseUrl: must be an https URL"],
   [{ modules: modules({ google: { packageSha256: undefined } }) }, "modules.google.packageSha256: is required"],
   [{ artifacts: { bucket: "zips", prefix: "/a" } }, "artifacts.prefix:"],
   [

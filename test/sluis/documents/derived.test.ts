@@ -4,7 +4,6 @@ import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
 import {
   ageKeypair,
-  checkRestoreVerify,
   declaredDigest,
   encodeSecret,
   isAgeRecipient,
@@ -13,7 +12,7 @@ import {
   renderPorts,
   renderPortsYaml,
 } from "../../../src/sluis/documents/index.js";
-import { KEY_ARN, lines } from "./example.js";
+import { KEY_ARN } from "./example.js";
 
 describe("ports", () => {
   it("name the tables and the bucket", () => {
@@ -76,18 +75,6 @@ describe("the backup and restore documents", () => {
       verify,
     });
     expect(adapters.audit).toEqual({ adapter: "log" });
-  });
-
-  it.each<[object, string[]]>([
-    [{ observer: "o", query: "http://127.0.0.1:8080" }, []],
-    [{ observer: "o", query: "http://audit.test" }, ["verify.query: must be an https URL, or an http URL on loopback"]],
-    [{ observer: "o", tokenFile: undefined }, ["verify.tokenFile: is required"]],
-    [{ anyObserver: false }, ["verify: needs exactly one of observer and anyObserver"]],
-    [{ observer: "o", anyObserver: true }, ["verify: needs exactly one of observer and anyObserver"]],
-  ])("hold verify to its rules: %j", (more, messages) => {
-    expect(lines(checkRestoreVerify({ ...verify, ...more }))).toEqual(
-      messages.map((each) => expect.stringContaining(each)),
-    );
   });
 });
 

@@ -5,12 +5,13 @@ import { unzipSync } from "fflate";
 import { describe, expect, it, vi } from "vitest";
 import {
   artifactKey,
+  artifactsFields,
   buildLayer,
-  checkArtifactsPrefix,
   checkRelease,
   type PackageRequest,
   planPackage,
 } from "../../../src/sluis/release/index.js";
+import { At } from "../../../src/sluis/validation/findings.js";
 import { lines } from "../documents/example.js";
 import { executable, sha256, standInZip, writeRelease, zipOf } from "../release-zips.js";
 import { scratch } from "./scratch.js";
@@ -67,9 +68,7 @@ describe("a local zip", () => {
 
   it.each([
     [{ sha256: undefined }, NAME, `packageSha256: is required; pin the digest of ${NAME}`],
-    [{ sha256: "abc" }, NAME, "packageSha256: must be a SHA-256 digest"],
     [{}, "sluis.zip", "package: the name sluis.zip does not say which release it is; set packageVersion"],
-    [{ version: "(devel)" }, "sluis.zip", "packageVersion: must be a tagged release"],
     [{ version: "1.80.0" }, NAME, "packageVersion: differs from the release in"],
     [{ release: { version: "1.80.0" } }, NAME, "release.version: differs from the release in"],
     [{}, "sluis-issuer_1.9.99_linux_arm64.zip", "package: is release 1.9.99, too old"],
@@ -152,7 +151,7 @@ describe("release and artifacts", () => {
     [{ baseUrl: "https://mirror.test?a" }, "release.baseUrl: may have no query"],
     [{ signerRepository: "sluis" }, "release.signerRepository: must be a GitHub repository"],
     [{ trustedRootJson: "./trusted_root.json" }, "must be the text of Sigstore's trusted_root.json, not its path"],
-    [{ trustedRootJson: "{}", unverifiedChecksums: true }, "has no use with unverifiedChecksums"],
+    [{ signerRepository: "a/b", unverifiedChecksums: true }, "has no use with unverifiedChecksums"],
   ])("refuses %j", (release, message) => {
     expect(lines(checkRelease(release))).toEqual([expect.stringContaining(message)]);
   });
@@ -160,6 +159,7 @@ describe("release and artifacts", () => {
   it("builds keys from the prefix, the version and the digest", () => {
     expect(artifactKey(undefined, "1.79.0", "ab", "f.zip")).toBe("sluis/1.79.0/ab-f.zip");
     expect(artifactKey("a/b", "1.79.0", "ab", "f.zip")).toBe("a/b/1.79.0/ab-f.zip");
-    expect(["a/", "/a", "a//b", "a/../b"].map((prefix) => checkArtifactsPrefix(prefix).length)).toEqual([0, 1, 1, 1]);
+    const accepted = ["a/", "/a", "a//b", "a/../b"].filter((prefix) => artifactsFields.prefix.read(prefix, new At()));
+    expect(accepted).toEqual(["a/"]);
   });
 });

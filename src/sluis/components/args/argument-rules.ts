@@ -1,9 +1,9 @@
 // The rules that only a Pulumi program's arguments need.
-import type * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "@pulumi/pulumi";
 import { isPlainObject } from "../../../common/json.js";
 import type { At } from "../../validation/findings.js";
 import { type Rule, readValue, required, scalar } from "../../validation/rules.js";
-import { draft, expecting, isPending, type Resolved, whenResolved } from "./pending.js";
+import { draft, expecting, isPending, whenResolved } from "./pending.js";
 import { type ArgumentAt, Refusals } from "./refusals.js";
 
 /** Also accepts an Output or a Promise. Its value is held to the rule when it arrives, and fails whatever uses it. */
@@ -24,14 +24,16 @@ export function orOutput<T>(rule: Rule<T>): Rule<pulumi.Input<T>> {
   };
 }
 
-/** Also accepts the empty string, which is how a component's output says "none". */
-export function orEmpty(rule: Rule<pulumi.Input<string>>): Rule<pulumi.Input<string>> {
-  return orOutput({ ...rule, read: (value, at) => (value === "" ? value : (rule.read(value, at) as string)) });
-}
-
-/** `rule` for a plain helper, which cannot wait for an Output. */
-export function resolvedOnly<T>(rule: Rule<T>): Rule<Resolved<T>> {
-  return { ...rule, takesOutput: false } as Rule<Resolved<T>>;
+/** Accepts what `orOutput` does, and gives it as an Output. */
+export function asOutput(rule: Rule<string>): Rule<pulumi.Output<string>> {
+  const input = orOutput(rule);
+  return {
+    ...input,
+    read(value: unknown, at: At): pulumi.Output<string> | undefined {
+      const read = input.read(value, at);
+      return read === undefined ? undefined : pulumi.output(read);
+    },
+  };
 }
 
 export function callback<T extends (...args: never[]) => unknown>(): Rule<T> {

@@ -11,11 +11,11 @@ import { Refusals } from "./refusals.js";
 export function checkArgs<T>(
   subject: string,
   args: T,
-  rule: Rule,
+  rule: Rule<NoInfer<T>>,
   relate?: (args: Partial<T>, refusals: Refusals) => void,
 ): T {
   const refusals = new Refusals(subject);
-  const checked = readValue(required(rule), args ?? {}, refusals.at("")) as T | undefined;
+  const checked = readValue(required(rule), args ?? {}, refusals.at(""));
   if (checked !== undefined) relate?.(checked, refusals);
   refusals.throwIfAny();
   return checked as T;

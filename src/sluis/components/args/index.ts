@@ -2,7 +2,7 @@ import * as general from "../../validation/rules.js";
 import * as argument from "./argument-rules.js";
 import * as aws from "./aws-rules.js";
 
-export type { Infer, Rule, Shape } from "../../validation/rules.js";
+export type { Infer, Retyped, Rule } from "../../validation/rules.js";
 export { checkArgs } from "./check.js";
 export { warnDeprecated } from "./deprecation.js";
 export { draft, expecting, isPending, known, type Resolved, replacePending, whenResolved } from "./pending.js";

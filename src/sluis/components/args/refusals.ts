@@ -21,6 +21,10 @@ export class Refusals {
     this.findings.push({ path, message });
   }
 
+  addAll(findings: readonly Finding[]): void {
+    for (const { path, message } of findings) this.add(path, message);
+  }
+
   /** `add` for a value that later checks will not see, so that they do not go on to report it as missing. */
   drop(path: string, rule: string, fix?: string): undefined {
     this.add(path, rule, fix);

@@ -59,7 +59,7 @@ export function planInstallation(args: AuditArgs, name: string, host: AuditHost,
       isRehearsal: isRehearsal(),
     });
     if (refusals.isMalformed(argument) || refusals.isMalformed(`${argument}Sha256`)) return plan;
-    for (const { path, message } of plan.findings) refusals.add(path, message);
+    refusals.addAll(plan.findings);
     if (plan.findings.length === 0 && plan.version !== SLUIS_RELEASE && !args.guards?.allowVersionSkew) {
       const rule = `is of release ${plan.version}, and this library writes the configuration of ${SLUIS_RELEASE}`;
       refusals.add(argument, rule, "use that release's zip, or set audit.guards.allowVersionSkew");

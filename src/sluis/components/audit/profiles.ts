@@ -1,35 +1,17 @@
 import { messageOf } from "../../../common/errors.js";
 import { isPlainObject, mapValues } from "../../../common/json.js";
 import {
-  AUDIT_PRESETS,
   contradictsItself,
   DEFAULT_AUDIT_PROFILES,
-  FRAMEWORK_NAMES,
   type FrameworkName,
   isStronger,
   minimumPreset,
   type Profile,
 } from "../../documents/audit/frameworks.js";
-import { DEPLOYMENT_VERSION, type ProfileDocument } from "../../documents/audit/layer.js";
+import { type ProfileDocument, profileDocumentRule } from "../../documents/audit/layer.js";
 import { parseYamlDocument } from "../../documents/index.js";
 import { is, type Refusals } from "../args/index.js";
 import type { AuditArgs } from "./args.js";
-
-const documentRule = is.objectOf<ProfileDocument>({
-  apiVersion: is.oneOf([DEPLOYMENT_VERSION]),
-  external_identifiers_are_opaque: is.flag,
-  profiles: is.required(
-    is.record(
-      is.required(
-        is.objectOf<Profile>({
-          frameworks: is.required(is.list(is.oneOf(FRAMEWORK_NAMES), { nonEmpty: true, unique: true })),
-          categories: is.list(is.textThat("a category in lower case", /^[a-z][a-z0-9_-]*$/), { unique: true }),
-          preset: is.oneOf(AUDIT_PRESETS),
-        }),
-      ),
-    ),
-  ),
-});
 
 /** The profiles that `profiles` or `deploymentYaml` give, or the default. Those that are refused are left out. */
 export function planProfiles(audit: AuditArgs, refusals: Refusals): ProfileDocument {
@@ -64,7 +46,7 @@ function readDocument(text: string, refusals: Refusals): ProfileDocument | undef
   if (!isPlainObject(parsed)) return refusals.drop(path, "must be a YAML document with profiles, not a file's name");
   const { presets, ...own } = parsed;
   if (presets !== undefined) refusals.add(`${path}.presets`, "cannot be set here", "name the stores in audit.presets");
-  return is.readValue(documentRule, own, refusals.at(path)) as ProfileDocument;
+  return is.readValue(profileDocumentRule, own, refusals.at(path));
 }
 
 function isSound(path: string, name: string, profile: Profile, refusals: Refusals): boolean {

@@ -1,16 +1,15 @@
 import { goDuration, isAgeRecipient } from "../../documents/index.js";
+import { tableNamesRule } from "../../policy/args.js";
 import { type Infer, is, type Rule } from "../args/index.js";
 import { sqsQueueUrl } from "../audit/queue-url.js";
 import { type FunctionCommonArgs, functionCommonShape } from "../function/index.js";
-import { stateGrantRule, tableNamesRule } from "../states/args.js";
+import { stateGrantRule } from "../states/args.js";
 import { storageGrantRule } from "../storage/args.js";
 
 /** The time that a restore keeps back, to pause and continue itself. */
 export const RESTORE_MARGIN_SECONDS = 90;
 
-const keyPrefix = is.resolvedOnly(
-  is.orEmpty(is.textThat("a key prefix with no wildcard and no ..", /^(?!.*\.\.)[^*?$]+$/)),
-);
+const keyPrefix = is.orEmpty(is.textThat("a key prefix with no wildcard and no ..", /^(?!.*\.\.)[^*?$]+$/));
 const recipient = is.orOutput(
   is.textThat("an age X25519 recipient, age1..., as age-keygen -y prints it", isAgeRecipient, `age1${"q".repeat(58)}`),
 );
@@ -100,7 +99,7 @@ const commonFields = {
   retention: is.objectOf<BackupRetentionArgs>(backupRetentionFields),
   // Lambda's output is empty when audit is off.
   /** The audit queue, such as `lambda.auditQueueUrl`. @default none: records go to the function's log */
-  auditQueueUrl: is.orEmpty(sqsQueueUrl),
+  auditQueueUrl: is.orOutput(is.orEmpty(sqsQueueUrl)),
   /** Names the function, its role and its alarms. @default `sluis-<instance>-backup` or `sluis-<instance>-restore` */
   functionName: is.functionName,
   /** The function's size. @default 512 MB and 900 s */
@@ -155,7 +154,13 @@ export interface RestoreInvokers extends Infer<typeof restoreInvokersFields> {}
 const restoreVerifyFields = {
   /** The audit query service: https, or http on loopback. */
   query: is.required(
-    is.orOutput(is.textThat("the URL of the audit query service", undefined, "https://audit.example")),
+    is.orOutput(
+      is.textThat(
+        "an https URL, or an http URL on loopback, with no user or password",
+        /^(https:\/\/[^/?#@\s]+|http:\/\/(localhost|127(\.\d+){3}|\[::1\])(:\d+)?)([/?#]\S*)?$/,
+        "https://audit.example",
+      ),
+    ),
   ),
   /** A file in the function's environment that holds the service's bearer token. The library provides none. */
   tokenFile: is.required(is.textThat("the path of a file in the function's environment")),
@@ -169,13 +174,21 @@ const restoreVerifyFields = {
 /** How a restore finds a backup's record in the audit trail. Give one of `observer` and `anyObserver`. */
 export interface RestoreVerifyArgs extends Infer<typeof restoreVerifyFields> {}
 
+const verify = is.objectOf<RestoreVerifyArgs>(restoreVerifyFields, {
+  also: ({ observer, anyObserver }, at) => {
+    if (Boolean(observer) === (anyObserver === true)) {
+      at.refuse("needs exactly one of observer and anyObserver; observer is the safer, since it names who may vouch");
+    }
+  },
+});
+
 const restoreFields = {
   /** The only roles that may start a restore. */
   restoreInvokers: is.required(is.objectOf<RestoreInvokers>(restoreInvokersFields)),
   /** `backup.recipients` of the same instance. Without them an unverified restore is refused. @default none */
   recipients: is.orOutput(is.list(recipient)),
   /** Checks a backup against the audit trail. @default none: every restore needs `allowUnverified` */
-  verify: is.objectOf<RestoreVerifyArgs>(restoreVerifyFields),
+  verify,
 };
 export interface RestoreArgs extends Infer<typeof restoreFields>, BackupCommonArgs {}
 

@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { mapValues } from "../../../common/json.js";
-import { type BackupDocumentInput, renderBackupFiles } from "../../documents/index.js";
+import { renderBackupFiles } from "../../documents/index.js";
 import { ALIAS, aliasesOf } from "../../facts/index.js";
 import { whenResolved } from "../args/index.js";
 import {
@@ -18,7 +18,7 @@ import { roleInputs, roleStatements } from "./role.js";
 /** The keys in which the two functions' documents differ. */
 interface OwnKeys {
   recipients: RestoreArgs["recipients"];
-  verify?: pulumi.Output<BackupDocumentInput["verify"]>;
+  verify?: RestoreArgs["verify"];
 }
 
 export const ARCHIVE_KEY_ADVICE = "backups are encrypted with age, so remove it once no backup of format v1 is needed";

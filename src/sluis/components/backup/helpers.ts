@@ -1,27 +1,13 @@
 // The statements of backup and restore, for an estate that makes its own roles or owns the bucket.
+import { type ArchiveGrant, archiveGrantRule } from "../../policy/args.js";
 import { auditLockGuardStatement as auditGuard } from "../../policy/audit.js";
-import {
-  type ArchiveGrant,
-  archiveBucketStatements,
-  archiveGuard,
-  backupStatements,
-  restoreStatements,
-} from "../../policy/backup.js";
+import { archiveBucketStatements, archiveGuard, backupStatements, restoreStatements } from "../../policy/backup.js";
 import type { ModuleEnv } from "../../policy/module-role.js";
 import type { Statement } from "../../policy/statement.js";
+import * as plain from "../../validation/aws.js";
 import { checkArgs, is, type Rule } from "../args/index.js";
 
-const grantRule = is.required(
-  is.objectOf<ArchiveGrant>({
-    bucketArn: is.required(is.resolvedOnly(is.bucketArn)),
-    instance: is.required(is.instance),
-    prefix: is.resolvedOnly(is.orEmpty(is.folderPrefix)),
-    versioned: is.flag,
-    sseKeyArn: is.resolvedOnly(is.keyArn),
-    keyArn: is.anyText,
-  }),
-);
-const roleArn = is.resolvedOnly(is.roleArn);
+const grantRule = is.required(archiveGrantRule);
 
 /** The policy of the backup function's role. */
 export function backupRoleStatements(env: ModuleEnv, grant: ArchiveGrant): Statement[] {
@@ -31,7 +17,7 @@ export function backupRoleStatements(env: ModuleEnv, grant: ArchiveGrant): State
 
 /** The policy of the restore function's role. `selfArns` are its own aliases, through which a paused restore goes on. */
 export function restoreRoleStatements(env: ModuleEnv, grant: ArchiveGrant, selfArns: string[]): Statement[] {
-  const alias = is.resolvedOnly(is.arnOf("an alias of the restore function", "lambda", "function:", "function:f:live"));
+  const alias = plain.arnOf("an alias of the restore function", "lambda", "function:", "function:f:live");
   const rules = { grant: grantRule, selfArns: is.required(is.list(alias, { nonEmpty: true })) };
   check("restoreRoleStatements", { grant, selfArns }, rules);
   return restoreStatements(env, grant, selfArns);
@@ -45,8 +31,8 @@ export function archiveBucketPolicyStatements(
 ): Statement[] {
   const rules = {
     grant: grantRule,
-    backupRoleArn: is.required(roleArn),
-    restoreRoleArn: is.resolvedOnly(is.orEmpty(roleArn)),
+    backupRoleArn: is.required(plain.roleArn),
+    restoreRoleArn: is.orEmpty(plain.roleArn),
   };
   check("archiveBucketPolicyStatements", { grant, backupRoleArn, restoreRoleArn }, rules);
   return archiveBucketStatements(grant, backupRoleArn, restoreRoleArn);
@@ -65,11 +51,11 @@ export function auditLockGuardStatement(bucketArn: string, breakglassRoleArns: s
 }
 
 function checkGuard(subject: string, bucketArn: string, breakglassRoleArns: string[]): void {
-  const roles = is.required(is.list(is.resolvedOnly(is.rolePattern), { nonEmpty: true }));
-  const rules = { bucketArn: is.required(is.resolvedOnly(is.bucketArn)), breakglassRoleArns: roles };
+  const roles = is.required(is.list(plain.rolePattern, { nonEmpty: true }));
+  const rules = { bucketArn: is.required(plain.bucketArn), breakglassRoleArns: roles };
   check(subject, { bucketArn, breakglassRoleArns }, rules);
 }
 
 function check(subject: string, args: Record<string, unknown>, rules: Record<string, Rule>): void {
-  checkArgs(`${subject}()`, args, is.objectOf<Record<string, unknown>>(rules));
+  checkArgs(`${subject}()`, args, is.object(rules));
 }

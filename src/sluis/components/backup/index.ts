@@ -1,6 +1,6 @@
 import { RESTORE_MARGIN_SECONDS } from "./args.js";
 
-export type { ArchiveGrant } from "../../policy/backup.js";
+export type { ArchiveGrant } from "../../policy/args.js";
 export type {
   ArchiveArgs,
   ArchiveBucketArgs,

@@ -2,7 +2,6 @@ import type * as pulumi from "@pulumi/pulumi";
 import { asFolder, defaultFunctionName, MODULES, type Module } from "../../facts/index.js";
 import { type PackagePlan, planPackage } from "../../release/index.js";
 import { checkArgs, checkPolicySize, draft, known, type Refusals, type Rule } from "../args/index.js";
-import { addFindings, checkFunctionCommon } from "../function/index.js";
 import { isRehearsal } from "../pinned-release.js";
 import { settleTableNames, tableNamesOf } from "../states/args.js";
 import type { BackupCommonArgs } from "./args.js";
@@ -22,7 +21,7 @@ export function planFunction<Args extends BackupCommonArgs>(
   role: Plan["role"],
   subject: string,
   given: Args,
-  rule: Rule,
+  rule: Rule<Args>,
   relate: (args: Partial<Args>, refusals: Refusals) => void,
 ): Plan<Args> {
   let plan: Plan<Args> | undefined;
@@ -36,8 +35,7 @@ export function planFunction<Args extends BackupCommonArgs>(
       release,
       isRehearsal: isRehearsal(),
     });
-    addFindings(refusals, zip.findings);
-    checkFunctionCommon(args, refusals);
+    refusals.addAll(zip.findings);
     checkBlobs(args, refusals);
     if (args.additionalWebIdentityAudiences?.length && !args.telemetry && !refusals.isMalformed("telemetry")) {
       refusals.add("additionalWebIdentityAudiences", "is for the telemetry layer", "set telemetry, or remove it");

@@ -1,11 +1,10 @@
 import * as aws from "@pulumi/aws";
 import * as pulumi from "@pulumi/pulumi";
-import { checkRestoreVerify } from "../../documents/index.js";
 import { ALIAS, COMPONENT, GENERATED, parameterName } from "../../facts/index.js";
 import { INVOKE } from "../../policy/actions.js";
 import { declareAlarm, functionMetric, reaches } from "../alarm.js";
-import { draft, known, Refusals, type Resolved, warnDeprecated, whenResolved } from "../args/index.js";
-import { addFindings, type DeclaredFunction } from "../function/index.js";
+import { known, Refusals, type Resolved, warnDeprecated, whenResolved } from "../args/index.js";
+import type { DeclaredFunction } from "../function/index.js";
 import { outputsOf } from "../outputs.js";
 import type { RestoreArgs, RestoreInvokers } from "./args.js";
 import { restoreRule } from "./args.js";
@@ -43,17 +42,8 @@ export class Restore extends pulumi.ComponentResource {
     const { args } = plan;
     warnDeprecated(this, [["archiveKeyAlias", args.archiveKeyAlias, ARCHIVE_KEY_ADVICE]]);
 
-    const verify = checkedLater(subject, args.verify, (value, refusals) =>
-      addFindings(refusals, checkRestoreVerify(value)),
-    );
-    const declared = declareArchiveFunction(this, name, plan, { recipients: args.recipients, verify });
-    permitInvokers(
-      this,
-      name,
-      declared,
-      args.restoreInvokers,
-      checkedLater(subject, args.restoreInvokers, checkClasses),
-    );
+    const declared = declareArchiveFunction(this, name, plan, { recipients: args.recipients, verify: args.verify });
+    permitInvokers(this, name, declared, args.restoreInvokers, resolvedInvokers(subject, args.restoreInvokers));
     const alarm = declareAlarm(this, `${name}-alarm-invoked`, plan, {
       suffix: "invoked",
       alarmDescription: "The restore function was invoked. Make sure that this was meant.",
@@ -73,10 +63,9 @@ export class Restore extends pulumi.ComponentResource {
   }
 }
 
-function checkRestore({ archive, restoreInvokers, verify }: Partial<RestoreArgs>, refusals: Refusals): void {
+function checkRestore({ archive, restoreInvokers }: Partial<RestoreArgs>, refusals: Refusals): void {
   if (archive?.create) refusals.add("archive.create", "is for Backup, which makes the bucket", "remove it");
   if (restoreInvokers) checkClasses(restoreInvokers, refusals);
-  if (verify?.query && verify.tokenFile) addFindings(refusals, checkRestoreVerify(draft(verify)));
 }
 
 function checkClasses(
@@ -90,15 +79,11 @@ function checkClasses(
   }
 }
 
-/** The value, once its Outputs have arrived and it has passed `check` again. */
-function checkedLater<T>(
-  subject: string,
-  value: T,
-  check: (resolved: Resolved<T>, refusals: Refusals) => void,
-): pulumi.Output<Resolved<T>> {
-  return whenResolved(value, (resolved) => {
+/** The invokers, once their Outputs have arrived and no role has turned out to be in both lists. */
+function resolvedInvokers(subject: string, invokers: RestoreInvokers): pulumi.Output<Resolved<RestoreInvokers>> {
+  return whenResolved(invokers, (resolved) => {
     const refusals = new Refusals(subject);
-    check(resolved, refusals);
+    checkClasses(resolved, refusals);
     refusals.throwIfAny();
     return resolved;
   });

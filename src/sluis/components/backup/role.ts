@@ -1,6 +1,7 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { aliasArn, aliasesOf, asFolder, bucketArn, functionArn, logGroupArn } from "../../facts/index.js";
-import { type ArchiveGrant, backupStatements, keepRestoreIdentity, restoreStatements } from "../../policy/backup.js";
+import type { ArchiveGrant } from "../../policy/args.js";
+import { backupStatements, keepRestoreIdentity, restoreStatements } from "../../policy/backup.js";
 import type { ModuleEnv } from "../../policy/module-role.js";
 import type { Statement } from "../../policy/statement.js";
 import type { Resolved } from "../args/index.js";

@@ -1,6 +1,6 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { checkArgs, type Infer, is, isPending, type Refusals } from "../args/index.js";
-import type { FrontDoor } from "../lambda/args.js";
+import { frontDoorRule } from "../lambda/args.js";
 import { TRUSTSTORE_FOLDER } from "../mutual-tls.js";
 import type { ProtectedPrefix } from "../storage/args.js";
 import type { Storage } from "../storage/storage.js";
@@ -24,13 +24,6 @@ export function guard(...applyPrincipalArns: pulumi.Input<string>[]): ProtectedP
   return { prefix: TRUSTSTORE_FOLDER, allowedPrincipalArns: applyPrincipalArns };
 }
 
-const frontDoorRule = is.objectOf<FrontDoor>({
-  name: is.text,
-  apiId: is.required(is.orOutput(is.text)),
-  stageName: is.required(is.orOutput(is.text)),
-  component: is.anyObject(),
-});
-
 const certificateFields = {
   /** Creates the record in your DNS, and returns its full name. The domain waits until ACM has seen it. */
   createValidationRecord: is.required(is.callback<(record: ValidationRecord) => pulumi.Input<string>>()),
@@ -53,7 +46,7 @@ export interface PublicCacheArgs extends Infer<typeof publicCacheFields>, Public
 
 const edgeFields = {
   /** The API to put the domain in front of: `lambda.frontDoor()`. */
-  frontDoor: is.required({ ...frontDoorRule, expects: "the result of lambda.frontDoor()" }),
+  frontDoor: is.required(frontDoorRule),
   /** The custom domain. It takes TLS 1.2 or later. */
   domainName: is.required(is.orOutput(hostRule)),
   /** An ACM certificate for the domain, in the functions' region. @default none */

@@ -2,30 +2,17 @@ import type * as pulumi from "@pulumi/pulumi";
 import { isReference } from "../../facts/index.js";
 import { policyDocument } from "../../policy/document.js";
 import { externalReadStatements } from "../../policy/external-reader.js";
-import { checkArgs, checkPolicySize, draft, is, type Refusals, type Shape } from "../args/index.js";
+import { keyArn } from "../../validation/aws.js";
+import { checkArgs, checkPolicySize, draft, type Infer, is, type Refusals, type Retyped } from "../args/index.js";
 
-/** Exact secrets that an installation publishes. `Arn` is a string, or for a component also an Output. */
-export interface ExternalReadPolicyArgs<Arn = string> {
+export const readFields = {
   /** The installation's region. */
-  region: string;
-  /** The installation's account id. */
-  accountId: string;
-  /** The installation's name. */
-  instance: string;
-  /** At least one `external/<kind>/<id>`, with no wildcard and no repeat. */
-  addresses: string[];
-  /** The key behind the installation's `keys.secrets`. @default none */
-  secretsKeyArn?: Arn;
-  /** The installation's `parameterKeyArn`, in place of `secretsKeyArn`. @default none */
-  parameterKeyArn?: Arn;
-}
-
-export type ReadInputs = ExternalReadPolicyArgs<pulumi.Input<string>>;
-
-export const readShape: Shape<ReadInputs> = {
   region: is.required(is.region),
+  /** The installation's account id. */
   accountId: is.required(is.accountId),
+  /** The installation's name. */
   instance: is.required(is.instance),
+  /** At least one `external/<kind>/<id>`, with no wildcard and no repeat. */
   addresses: is.required(
     is.list(
       is.textThat("an exact address, external/<kind>/<id>, in lower case: no wildcard and no prefix", (address) =>
@@ -34,9 +21,16 @@ export const readShape: Shape<ReadInputs> = {
       { nonEmpty: true, unique: true },
     ),
   ),
+  /** The key behind the installation's `keys.secrets`. @default none */
   secretsKeyArn: is.keyArn,
+  /** The installation's `parameterKeyArn`, in place of `secretsKeyArn`. @default none */
   parameterKeyArn: is.keyArn,
 };
+/** Exact secrets that an installation publishes. `Arn` is a string, or for a component also an Output. */
+export interface ExternalReadPolicyArgs<Arn = string>
+  extends Retyped<Infer<typeof readFields>, "secretsKeyArn" | "parameterKeyArn", Arn> {}
+
+type ReadInputs = ExternalReadPolicyArgs<pulumi.Input<string>>;
 
 /** The part of a component's arguments that says what is read. */
 export function readInputs(args: ReadInputs): ReadInputs {
@@ -53,7 +47,6 @@ export function checkRead(args: Partial<ReadInputs>, refusals: Refusals): void {
 
 /** The IAM policy, as JSON, of a consumer that reads exactly these secrets. */
 export function externalReadPolicy(args: ExternalReadPolicyArgs): string {
-  const key = is.resolvedOnly(is.keyArn);
-  const rule = is.objectOf<ExternalReadPolicyArgs>({ ...readShape, secretsKeyArn: key, parameterKeyArn: key });
+  const rule = is.objectOf<ExternalReadPolicyArgs>({ ...readFields, secretsKeyArn: keyArn, parameterKeyArn: keyArn });
   return policyDocument(externalReadStatements(checkArgs("externalReadPolicy()", args, rule, checkRead)));
 }

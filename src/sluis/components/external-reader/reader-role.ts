@@ -8,7 +8,7 @@ import { externalReaderKeyStatement } from "../../policy/external-reader.js";
 import type { Statement } from "../../policy/statement.js";
 import { checkArgs, type Infer, is } from "../args/index.js";
 import { outputsOf } from "../outputs.js";
-import { checkRead, type ExternalReadPolicyArgs, readInputs, readShape } from "./policy.js";
+import { checkRead, type ExternalReadPolicyArgs, readFields, readInputs } from "./policy.js";
 import { ExternalReader, roleName } from "./reader.js";
 
 const roleFields = {
@@ -29,7 +29,7 @@ export interface ExternalReaderRoleArgs
     Infer<typeof roleFields> {}
 
 const rule = is.exactlyOne(
-  is.objectOf<ExternalReaderRoleArgs>({ ...readShape, ...roleFields }),
+  is.objectOf<ExternalReaderRoleArgs>({ ...readFields, ...roleFields }),
   "trustPolicy",
   "trustPrincipalArn",
 );

@@ -3,7 +3,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { COMPONENT } from "../../facts/index.js";
 import { checkArgs, type Infer, is, type Rule, whenResolved } from "../args/index.js";
 import { outputsOf } from "../outputs.js";
-import { checkRead, type ExternalReadPolicyArgs, externalReadPolicy, readInputs, readShape } from "./policy.js";
+import { checkRead, type ExternalReadPolicyArgs, externalReadPolicy, readFields, readInputs } from "./policy.js";
 
 export const roleName: Rule<string> = is.textThat(
   "an IAM role's name: 1 to 64 letters, digits and +=,.@_-",
@@ -19,7 +19,7 @@ const readerFields = {
 };
 export interface ExternalReaderArgs extends ExternalReadPolicyArgs<pulumi.Input<string>>, Infer<typeof readerFields> {}
 
-const rule = is.objectOf<ExternalReaderArgs>({ ...readShape, ...readerFields });
+const rule = is.objectOf<ExternalReaderArgs>({ ...readFields, ...readerFields });
 
 /** Lets a role that exists read exact secrets that sluis publishes, through an inline policy. */
 export class ExternalReader extends pulumi.ComponentResource {

@@ -1,14 +1,7 @@
 import type * as pulumi from "@pulumi/pulumi";
-import type { Finding } from "../../documents/index.js";
-import {
-  type ArtifactsArgs,
-  checkArtifactsPrefix,
-  checkRelease,
-  releaseRule,
-  versionRule,
-} from "../../release/index.js";
+import { type ArtifactsArgs, artifactsFields, releaseRule, versionRule } from "../../release/index.js";
 import type { Tags } from "../args/aws-rules.js";
-import { type Infer, is, type Refusals } from "../args/index.js";
+import { type Infer, is } from "../args/index.js";
 
 export type { Tags };
 
@@ -67,8 +60,8 @@ export const functionCommonShape = {
   packageVersion: versionRule,
   /** A versioned bucket that the zips go through. @default direct upload */
   artifacts: is.objectOf<ArtifactsArgs<pulumi.Input<string>>>({
-    bucket: is.required(is.orOutput(is.bucketName)),
-    prefix: is.anyText,
+    ...artifactsFields,
+    bucket: is.orOutput(artifactsFields.bucket),
   }),
   /** Where releases come from and how their checksums are verified. @default sluis's GitHub releases */
   release: releaseRule,
@@ -87,12 +80,3 @@ export const functionCommonShape = {
 };
 /** The arguments that every component with a function of sluis takes. */
 export interface FunctionCommonArgs extends Infer<typeof functionCommonShape> {}
-
-/** The rules of `release` and `artifacts` that go beyond their shape. */
-export function checkFunctionCommon(args: FunctionCommonArgs, refusals: Refusals): void {
-  addFindings(refusals, [...checkRelease(args.release), ...checkArtifactsPrefix(args.artifacts?.prefix)]);
-}
-
-export function addFindings(refusals: Refusals, findings: readonly Finding[]): void {
-  for (const { path, message } of findings) refusals.add(path, message);
-}

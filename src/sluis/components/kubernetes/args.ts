@@ -1,11 +1,12 @@
 import { type PodEnv, podRoleStatements } from "../../policy/pod-role.js";
+import { keyArn } from "../../validation/aws.js";
 import { checkArgs, checkPolicySize, draft, type Infer, is, type Resolved } from "../args/index.js";
 import { stateGrantRule } from "../states/args.js";
 import { storageGrantRule } from "../storage/args.js";
 
 const prefixRule = is.textThat("at most 58 letters, digits and +=,.@_-", /^[\w+=,.@-]{1,58}$/);
 // Lambda's outputs are empty for a key that it did not make.
-const keyOrNone = is.orEmpty(is.keyArn);
+const keyOrNone = is.orOutput(is.orEmpty(keyArn));
 
 const kubernetesIdentityFields = {
   /** The EKS cluster in which the association is made. */

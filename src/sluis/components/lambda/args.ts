@@ -129,12 +129,20 @@ export const lambdaRule: Rule<LambdaArgs> = is.objectOf<LambdaArgs>(
   { removed: REMOVED },
 );
 
-/** What a custom domain is mapped to: the result of `Lambda.frontDoor()`. */
-export interface FrontDoor {
+const frontDoorFields = {
   /** The name of the `Lambda` component. */
-  name: string;
-  apiId: pulumi.Output<string>;
-  stageName: pulumi.Output<string>;
+  name: is.text,
+  /** Its HTTP API. */
+  apiId: is.required(is.asOutput(is.text)),
+  /** That API's stage. */
+  stageName: is.required(is.asOutput(is.text)),
   /** The component, under which a deprecated `api.domainName` made its resources. */
-  component: pulumi.Resource;
-}
+  component: is.anyObject<pulumi.Resource>(),
+};
+/** What a custom domain is mapped to: the result of `Lambda.frontDoor()`. */
+export interface FrontDoor extends Required<Infer<typeof frontDoorFields>> {}
+
+export const frontDoorRule: Rule<FrontDoor> = is.obtained(
+  "the result of lambda.frontDoor()",
+  is.objectOf<FrontDoor>(frontDoorFields),
+);

@@ -1,16 +1,12 @@
 import * as pulumi from "@pulumi/pulumi";
 import { COMPONENT } from "../../facts/index.js";
-import type { KeyRole } from "../../policy/shared-key.js";
+import type { KeyRole } from "../../policy/args.js";
 import type { Statement } from "../../policy/statement.js";
 import { type Audit, type AuditSenders, declareAudit } from "../audit/index.js";
 import type { DeferredSenders } from "../roles/deferred-senders.js";
 import type { Estate } from "../roles/estate.js";
-import {
-  type FunctionRole,
-  InstallationRoles,
-  type KeyPolicyOptions,
-  type RoleMatcher,
-} from "../roles/installation-roles.js";
+import { type FunctionRole, InstallationRoles, type RoleMatcher } from "../roles/installation-roles.js";
+import type { KeyPolicyOptions } from "../roles/key-policy.js";
 import { type OptionalComponents, withComponents } from "../roles/role-args.js";
 import { declareApi } from "./api.js";
 import type { FrontDoor, LambdaArgs } from "./args.js";

@@ -4,7 +4,6 @@ import { functionRoleStatements } from "../../policy/function-role.js";
 import { type PackagePlan, planPackage } from "../../release/index.js";
 import { checkArgs, checkPolicySize, draft, is, known, type Refusals, replacePending } from "../args/index.js";
 import { type AuditHost, type AuditPlan, planAudit } from "../audit/index.js";
-import { addFindings, checkFunctionCommon } from "../function/index.js";
 import { isRehearsal } from "../pinned-release.js";
 import { type Estate, namingInput, settleDeployment, settleEstate, settleSite } from "../roles/estate.js";
 import { settleTableNames } from "../states/args.js";
@@ -49,7 +48,6 @@ export function planLambda(name: string, given: LambdaArgs): LambdaPlan {
 
 /** The result is whole only if nothing was refused. */
 function relate(args: Partial<LambdaArgs>, refusals: Refusals): LambdaPlan {
-  checkFunctionCommon(args, refusals);
   checkKeys(args, refusals);
   checkDomain(args, refusals);
   const site = settleSite(args, refusals);
@@ -139,7 +137,7 @@ function packageOf(args: Partial<LambdaArgs>, role: LambdaRole, refusals: Refusa
     isRehearsal: isRehearsal(),
   });
   if (!["package", argument, `${argument}Sha256`].some((path) => refusals.isMalformed(path))) {
-    addFindings(refusals, plan.findings);
+    refusals.addAll(plan.findings);
   }
   return plan;
 }

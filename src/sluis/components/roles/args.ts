@@ -1,8 +1,8 @@
 import type { Installation } from "../../documents/index.js";
 import { MODULE_FUNCTIONS, ROLES } from "../../facts/index.js";
+import { tableNamesRule } from "../../policy/args.js";
 import { type Infer, is } from "../args/index.js";
 import { functionShape } from "../function/args.js";
-import { tableNamesRule } from "../states/args.js";
 
 const moduleFields = {
   /** Names the function, its role and its log group. @default `sluis-<instance>-<module>` */

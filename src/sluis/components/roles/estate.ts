@@ -1,7 +1,6 @@
 import { checkDeployment, type Deployment, type DeploymentInput, renderDeployment } from "../../documents/index.js";
 import { defaultFunctionName, MODULE_FUNCTIONS, ROLES, type RoleName, type Site } from "../../facts/index.js";
 import { is, type Refusals } from "../args/index.js";
-import { addFindings } from "../function/args.js";
 import type { NamingArgs, TransitionRole } from "./args.js";
 
 /** What arguments and installation settle about an installation's functions. */
@@ -40,7 +39,7 @@ export function settleSite(args: NamingArgs, refusals: Refusals): Site | undefin
 /** The documents, or undefined with their refusals. */
 export function settleDeployment(input: DeploymentInput, refusals: Refusals): Deployment | undefined {
   const findings = checkDeployment(input);
-  addFindings(refusals, findings);
+  refusals.addAll(findings);
   return findings.length === 0 ? renderDeployment(input) : undefined;
 }
 

@@ -1,9 +1,9 @@
 import { hostedModule, ROLES, type RoleName, roleArn } from "../../facts/index.js";
-import type { KeyPrincipals, KeyRole } from "../../policy/shared-key.js";
+import type { KeyRole } from "../../policy/args.js";
 import { type Statement, sortedSet } from "../../policy/statement.js";
 import { DeferredSenders } from "./deferred-senders.js";
 import type { Estate } from "./estate.js";
-import { estateKeyStatements } from "./key-policy.js";
+import { estateKeyStatements, type KeyPolicyOptions } from "./key-policy.js";
 
 /** A matcher of an installation's `access.groups` that admits one IAM role. */
 export interface RoleMatcher {
@@ -24,11 +24,6 @@ export interface FunctionRole {
   /** Whether it reads the records of modules that it does not host, for the console. */
   viewer: boolean;
   matcher(): RoleMatcher;
-}
-
-export interface KeyPolicyOptions extends KeyPrincipals {
-  /** The resolved `keyStatement` of each `ExternalReaderRole`. @default none */
-  readerStatements?: Statement[];
 }
 
 /** The roles of one installation, derived from names alone. */

@@ -1,66 +1,29 @@
 import { LockkeeperError } from "../../../common/errors.js";
-import { addressKind, isReference, MODULES } from "../../facts/index.js";
-import { sizedPolicyDocument } from "../../policy/document.js";
-import { controlPlane, upkeep, wrappedKeyGuards } from "../../policy/key-guards.js";
-import type { Role } from "../../policy/module-role.js";
-import { operatorAudit, rekeyStatements } from "../../policy/operator.js";
 import {
   type KeyPolicyArgs,
   type KeyPrincipals,
   type KeyRole,
-  type KeyRotationRole,
-  sharedKeyStatements,
-} from "../../policy/shared-key.js";
+  keyPolicyRule,
+  keyPrincipalsFields,
+} from "../../policy/args.js";
+import { sizedPolicyDocument } from "../../policy/document.js";
+import { controlPlane, upkeep, wrappedKeyGuards } from "../../policy/key-guards.js";
+import { operatorAudit, rekeyStatements } from "../../policy/operator.js";
+import { sharedKeyStatements } from "../../policy/shared-key.js";
 import type { Statement } from "../../policy/statement.js";
-import { checkArgs, is, type Refusals, type Shape, withoutStack } from "../args/index.js";
-import { moduleSetRule } from "../states/args.js";
+import * as plain from "../../validation/aws.js";
+import { checkArgs, type Infer, is, type Refusals, withoutStack } from "../args/index.js";
 import type { Estate } from "./estate.js";
-import type { KeyPolicyOptions } from "./installation-roles.js";
 
 // The public, checked forms of the statement builders. They take plain values: call them inside `apply` for Outputs.
 
-const exactRole = is.resolvedOnly(is.roleArn);
-const rolePattern = is.resolvedOnly(is.rolePattern);
-const modules = is.list(is.oneOf(MODULES));
-
-const principalsShape: Shape<KeyPrincipals> = {
-  externalReaders: is.list(exactRole),
-  admins: is.list(rolePattern),
-  breakglass: is.list(rolePattern),
-  keyAdmins: is.list(rolePattern),
-  rotation: is.objectOf<KeyRotationRole>({
-    addresses: is.required(is.list(is.seededAddress, { nonEmpty: true })),
-    functionName: is.functionName,
-  }),
-  denyOtherActions: is.flag,
-  backupArchive: is.flag,
-  restoreArchive: is.flag,
+const optionsFields = {
+  /** The resolved `keyStatement` of each `ExternalReaderRole`. @default none */
+  readerStatements: is.list(is.anyObject<Statement>()),
 };
+export interface KeyPolicyOptions extends Infer<typeof optionsFields>, KeyPrincipals {}
 
-const keyRoleRule = is.objectOf<KeyRole>({
-  role: is.required(is.objectOf<Role>({ name: is.required(is.functionName), hosts: is.required(modules) })),
-  arn: is.required(exactRole),
-  alsoArns: is.list(exactRole),
-  readModules: modules,
-  minterRefs: is.list(
-    is.textThat("internal/cloudflare/<account>/minter", (ref) => addressKind(ref)?.format === "cloudflare-minter/v1"),
-  ),
-  blobCredentialsRef: is.textThat(
-    "an address, <internal or external>/<module>/<name>",
-    (ref) => isReference(ref, "internal") || isReference(ref, "external"),
-  ),
-});
-
-const keyPolicyRule = is.objectOf<KeyPolicyArgs>({
-  region: is.required(is.region),
-  account: is.required(is.accountId),
-  modules: is.required(moduleSetRule),
-  roles: is.required(is.list(keyRoleRule, { nonEmpty: true })),
-  conformance: is.flag,
-  ...principalsShape,
-});
-
-const optionsRule = is.objectOf<KeyPolicyOptions>({ ...principalsShape, readerStatements: is.list(is.anyObject()) });
+const optionsRule = is.objectOf<KeyPolicyOptions>({ ...keyPrincipalsFields, ...optionsFields });
 
 /**
  * Sluis's part of the policy of the key behind `keys.sign` and `keys.secrets`. It has no catch-all deny on the key's
@@ -80,7 +43,10 @@ export function estateKeyStatements(estate: Estate, roles: KeyRole[], options: K
 
 /** A key's policy from lists of statements. It refuses a repeated Sid and a policy over 32 KiB. */
 export function keyPolicyDocument(id: string, ...lists: (readonly Statement[])[]): string {
-  const rule = is.object({ id: is.required(is.anyText), lists: is.list(is.list(is.anyObject()), { nonEmpty: true }) });
+  const rule = is.object({
+    id: is.required(is.anyText),
+    lists: is.required(is.list(is.list(is.anyObject<Statement>()), { nonEmpty: true })),
+  });
   checkArgs("keyPolicyDocument", { id, lists }, rule);
   return sizedPolicyDocument("key", `the key policy "${id}"`, withDistinctSids(lists.flat()), id);
 }
@@ -93,21 +59,24 @@ export function keyUpkeepStatement(accountId: string): Statement {
 
 /** Keeps a key's policy, grants, aliases, disabling and deletion to the named roles. */
 export function keyControlPlaneStatements(accountId: string, admins: string[]): Statement[] {
-  const shape = { accountId: is.required(is.accountId), admins: is.required(is.list(rolePattern, { nonEmpty: true })) };
+  const shape = {
+    accountId: is.required(is.accountId),
+    admins: is.required(is.list(plain.rolePattern, { nonEmpty: true })),
+  };
   checkArgs("keyControlPlaneStatements", { accountId, admins }, is.object(shape));
   return controlPlane(accountId, admins);
 }
 
 /** Keeps the purpose `sluis-signing` to the signing roles, and those roles to that purpose. */
 export function wrappedKeyPolicyStatements(signingRoleArns: string[]): Statement[] {
-  const rule = is.object({ signingRoleArns: is.required(is.list(exactRole, { nonEmpty: true })) });
+  const rule = is.object({ signingRoleArns: is.required(is.list(plain.roleArn, { nonEmpty: true })) });
   checkArgs("wrappedKeyPolicyStatements", { signingRoleArns }, rule);
   return wrappedKeyGuards(signingRoleArns);
 }
 
 /** Throws unless the ARN may name a key administrator: a role, with `*` only for the hash of an SSO role's name. */
 export function checkKeyAdmin(arn: string): void {
-  checkArgs("checkKeyAdmin", { arn }, is.object({ arn: is.required(rolePattern) }));
+  checkArgs("checkKeyAdmin", { arn }, is.object({ arn: is.required(plain.rolePattern) }));
 }
 
 /** What the role that runs `sluis secrets rekey` needs. `keyArn` is the new key. */
@@ -121,7 +90,7 @@ export function rekeyOperatorStatements(
     region: is.required(is.region),
     accountId: is.required(is.accountId),
     instance: is.required(is.instance),
-    keyArn: is.required(is.resolvedOnly(is.keyArn)),
+    keyArn: is.required(plain.keyArn),
   });
   checkArgs("rekeyOperatorStatements", { region, accountId, instance, keyArn }, rule);
   return rekeyStatements({ region, accountId, instance }, keyArn);
@@ -129,11 +98,7 @@ export function rekeyOperatorStatements(
 
 /** Lets an operator's commands write their audit records. */
 export function operatorAuditStatements(queueArn: string): Statement[] {
-  checkArgs(
-    "operatorAuditStatements",
-    { queueArn },
-    is.object({ queueArn: is.required(is.resolvedOnly(is.queueArn)) }),
-  );
+  checkArgs("operatorAuditStatements", { queueArn }, is.object({ queueArn: is.required(plain.queueArn) }));
   return operatorAudit(queueArn);
 }
 

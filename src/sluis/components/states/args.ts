@@ -1,13 +1,6 @@
 import { defaultTableName, MODULES, type Module } from "../../facts/index.js";
-import type { ModuleSet } from "../../policy/module-role.js";
+import { type ModuleSet, moduleSetRule, tableNamesRule } from "../../policy/args.js";
 import { checkArgs, type Infer, is, type Refusals, type Rule } from "../args/index.js";
-
-export const tableNamesRule: Rule<Partial<Record<Module, string>>> = is.keyedBy(MODULES, is.tableName);
-
-export const moduleSetRule: Rule<ModuleSet> = is.objectOf<ModuleSet>({
-  instance: is.required(is.instance),
-  tables: tableNamesRule,
-});
 
 const stateGrantFields = {
   /** Each table's ARN by module. */

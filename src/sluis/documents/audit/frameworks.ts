@@ -1,4 +1,5 @@
 // What the audit writer's built-in framework profiles ask of an installation.
+import { type Infer, list, object, oneOf, type Rule, required, textThat } from "../../validation/rules.js";
 
 /** Weakest first. Standard adds the notary and the alarms; attested adds Object Lock. */
 export const AUDIT_PRESETS = ["operational", "standard", "attested"] as const;
@@ -30,12 +31,15 @@ export const DEFAULT_AUDIT_PROFILES: Readonly<Record<string, readonly string[]>>
   security: Object.freeze(["history"]),
 });
 
+const profileFields = {
+  frameworks: required(list(oneOf(FRAMEWORK_NAMES), { nonEmpty: true, unique: true })),
+  categories: list(textThat("a category in lower case", /^[a-z][a-z0-9_-]*$/), { unique: true }),
+  preset: oneOf(AUDIT_PRESETS),
+};
 /** One entry under `profiles` in the deployment document. */
-export interface Profile {
-  frameworks: FrameworkName[];
-  categories?: string[];
-  preset?: AuditPresetName;
-}
+export interface Profile extends Infer<typeof profileFields> {}
+
+export const profileRule: Rule<Profile> = object(profileFields);
 
 export function isStronger(preset: AuditPresetName, than: AuditPresetName): boolean {
   return AUDIT_PRESETS.indexOf(preset) > AUDIT_PRESETS.indexOf(than);

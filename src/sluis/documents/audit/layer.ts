@@ -1,23 +1,28 @@
 // The files in the configuration layers of the audit writer and the notary.
+
 import { mounted } from "../../facts/index.js";
-import { toYaml } from "../index.js";
-import type { AuditPresetName, Profile } from "./frameworks.js";
+import { flag, type Infer, object, oneOf, type Rule, record, required } from "../../validation/rules.js";
+import { toYaml } from "../yaml-writer.js";
+import { type AuditPresetName, profileRule } from "./frameworks.js";
 
 const GROUP = "audit.truvity.github.io";
 const DEPLOYMENT_FILE = "audit/deployment.yaml";
 const CATALOGUES_FOLDER = "audit/catalogues";
 
 export const AUDIT_CONFIG_FILE = "audit/audit.yaml";
-export const DEPLOYMENT_VERSION = `${GROUP}/audit-deployment/v2`;
+const DEPLOYMENT_VERSION = `${GROUP}/audit-deployment/v2`;
 /** Where the writer keeps the secrets behind pseudonyms, below the state root. */
 export const PSEUDONYM_FOLDER = "internal/pseudonym";
 
+const profileDocumentFields = {
+  apiVersion: oneOf([DEPLOYMENT_VERSION]),
+  external_identifiers_are_opaque: flag,
+  profiles: required(record(required(profileRule))),
+};
 /** The part of the deployment document that its author writes. */
-export interface ProfileDocument {
-  apiVersion?: string;
-  profiles: Record<string, Profile>;
-  external_identifiers_are_opaque?: boolean;
-}
+export interface ProfileDocument extends Infer<typeof profileDocumentFields> {}
+
+export const profileDocumentRule: Rule<ProfileDocument> = object(profileDocumentFields);
 
 /** Where a preset's records go. `Text` is a string, or what will become one. */
 export interface Store<Text = string> {

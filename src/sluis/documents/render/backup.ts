@@ -1,10 +1,7 @@
 import { HOUR } from "../../../common/duration.js";
 import { defined } from "../../../common/json.js";
 import { GENERATED, LAYER_FILE } from "../../facts/index.js";
-import { At, type Finding, throwFindings } from "../../validation/findings.js";
-import { type Infer, objectOf, required, text, textThat } from "../../validation/rules.js";
 import { goDuration, longDuration } from "../durations.js";
-import { mark } from "../shapes/values.js";
 import { apiVersion, DOCUMENT_VERSION } from "../versions.js";
 import { toYaml } from "../yaml-writer.js";
 import { LAMBDA_PLATFORM } from "./functions.js";
@@ -27,44 +24,13 @@ export interface BackupDocumentInput {
   retention?: { keep?: number; maxAge?: string };
   recipients?: string[];
   archiveKeyAlias?: string;
-  verify?: Verify;
-}
-
-const query = textThat(
-  "an https URL, or an http URL on loopback, with no user or password",
-  /^(https:\/\/[^/?#@\s]+|http:\/\/(localhost|127(\.\d+){3}|\[::1\])(:\d+)?)([/?#]\S*)?$/,
-);
-
-const verifyFields = {
-  query: required(query),
-  tokenFile: required(text),
-  profile: text,
-  observer: text,
-  anyObserver: mark,
-};
-interface Verify extends Infer<typeof verifyFields> {}
-
-const verifyShape = objectOf<Verify>(verifyFields, {
-  also: ({ observer, anyObserver }, at) => {
-    if ((observer !== undefined) === (anyObserver === true)) {
-      at.refuse("needs exactly one of observer and anyObserver; observer is the safer, since it names who may vouch");
-    }
-  },
-});
-
-/** The restore's rules for `verify`; paths start with `verify`. */
-export function checkRestoreVerify(verify: Verify | undefined): Finding[] {
-  const at = new At("verify");
-  if (verify !== undefined) verifyShape.read(verify, at);
-  return at.findings;
+  /** Rendered as it is, less an `anyObserver` that is false. */
+  verify?: { anyObserver?: boolean };
 }
 
 /** The files of a backup or restore function's layer, by path. */
 export function renderBackupFiles(input: BackupDocumentInput): Record<string, string> {
   const { role, instance, region, blobs, auditQueueUrl: queueURL } = input;
-  const at = new At();
-  const backup = backupSection(input, at);
-  throwFindings(`the ${role} document`, at.findings);
   const document = {
     apiVersion: apiVersion(DOCUMENT_VERSION[role]),
     instance,
@@ -79,14 +45,14 @@ export function renderBackupFiles(input: BackupDocumentInput): Record<string, st
       ...tablePorts(region, input.tables),
       blob: "endpoint" in blobs ? externalPort(blobs) : bucketPort(blobs.bucket, region, blobs.prefix),
     },
-    backup,
+    backup: backupSection(input),
   };
   return { [LAYER_FILE.service]: toYaml(document) };
 }
 
-function backupSection(input: BackupDocumentInput, at: At): object {
+function backupSection(input: BackupDocumentInput): object {
   const { archive, retention: { keep = 7, maxAge = DEFAULT_MAX_AGE } = {}, recipients = [], verify } = input;
-  const age = goDuration(maxAge) ?? at.to("retention", "maxAge").refuse("must be a duration such as 720h") ?? 0;
+  const age = goDuration(maxAge) as number;
   return defined({
     target: defined({
       bucket: archive.bucket,
@@ -100,7 +66,7 @@ function backupSection(input: BackupDocumentInput, at: At): object {
     ...(input.role === "restore" && {
       role: "restore",
       identity: GENERATED.restoreIdentity.split("/").at(-1),
-      verify: verify && verifyShape.read(verify, at.to("verify")),
+      verify: verify && defined({ ...verify, anyObserver: verify.anyObserver || undefined }),
     }),
   });
 }
