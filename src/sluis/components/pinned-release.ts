@@ -4,7 +4,7 @@ import { MODULE_FUNCTIONS, type ModuleFunction } from "../facts/index.js";
 import { type ReleasePart, SLUIS_RELEASE } from "../release/index.js";
 import { catalogueFolder, PIN_FILE, readPin, zipLocation } from "../release/pin.js";
 import { standInRefusal } from "../release/stand-in.js";
-import { withoutStack } from "./args/index.js";
+import { forUser, withoutStack } from "./args/index.js";
 
 /** A zip and its digest, as a component takes them. */
 export interface PinnedZip {
@@ -38,7 +38,7 @@ export interface ReleasePackages {
  * it throws under the Pulumi engine, so call it before any resource is declared.
  */
 export function pinnedRelease(folder: string = "release"): ReleasePackages {
-  const pin = readPin(folder);
+  const pin = forUser(() => readPin(folder));
   if (pin.standIn && !isRehearsal()) throw withoutStack(standInRefusal(`the release of ${join(folder, PIN_FILE)}`));
   const zip = (part: ReleasePart): PinnedZip => ({
     package: zipLocation(folder, pin, part),

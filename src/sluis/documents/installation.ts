@@ -1,4 +1,4 @@
-import { At, type Finding, throwFindings } from "../validation/findings.js";
+import { At, type Finding, forUser, throwFindings } from "../validation/findings.js";
 import { passThroughOf } from "./pass-through.js";
 import { policyDocument } from "./render/policy.js";
 import { serviceDocument } from "./render/service.js";
@@ -34,7 +34,7 @@ export function checkInstallation(installation: unknown): Finding[] {
  * problem with its line, naming the file as `fileName`.
  */
 export function parseInstallation(source: string | Uint8Array, fileName: string = "installation.yaml"): Installation {
-  const { value, lineOf } = readYaml(source, fileName);
+  const { value, lineOf } = forUser(() => readYaml(source, fileName));
   throwFindings(fileName, checkInstallation(value), (path) => `${fileName}:${lineOf(path)}: `);
   return value as Installation;
 }

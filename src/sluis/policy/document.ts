@@ -1,6 +1,7 @@
 import { LockkeeperError } from "../../common/errors.js";
 import { canonicalJson, isPlainObject } from "../../common/json.js";
 import { holdsOutputWarning } from "../facts/index.js";
+import { withoutStack } from "../validation/findings.js";
 import type { Statement } from "./statement.js";
 
 /** The most that AWS accepts, white space aside. `role` covers all the inline policies of a role together. */
@@ -37,7 +38,8 @@ export function sizedPolicyDocument(
 ): string {
   const document = policyDocument(statements, id);
   const problem = sizeProblem(kind, document);
-  if (problem) throw new LockkeeperError("limit", `${what} ${problem}; use shorter names or fewer entries`);
+  if (problem)
+    throw withoutStack(new LockkeeperError("limit", `${what} ${problem}; use shorter names or fewer entries`));
   return document;
 }
 

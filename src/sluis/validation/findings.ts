@@ -1,4 +1,4 @@
-import { LockkeeperError } from "../../common/errors.js";
+import { isLockkeeperError, LockkeeperError } from "../../common/errors.js";
 
 /** One refusal, read as `<path>: <message>`. */
 export interface Finding {
@@ -79,5 +79,24 @@ export function throwFindings(
     .map(({ path, message }) => `  - ${locate(path)}${path === "" ? "" : `${path}: `}${message}`);
   if (findings.length > MOST_SHOWN) lines.push(`  and ${findings.length - MOST_SHOWN} more`);
   const count = findings.length === 1 ? "a problem" : `${findings.length} problems`;
-  throw new LockkeeperError("invalid", [`${subject} has ${count}:`, ...lines].join("\n"));
+  throw withoutStack(new LockkeeperError("invalid", [`${subject} has ${count}:`, ...lines].join("\n")));
+}
+
+/** Marks an error as Pulumi marks its own `RunError`, for which it prints the message and no stack trace. */
+export function withoutStack<E extends Error>(error: E): E {
+  return Object.defineProperty(error, "__pulumiRunError", { value: true });
+}
+
+/** Calls `run`. An error that a user can act on is thrown without its stack. */
+export function forUser<T>(run: () => T): T {
+  try {
+    return run();
+  } catch (error) {
+    return rethrow(error);
+  }
+}
+
+/** Throws the error again; without its stack if it is one that a user can act on. */
+export function rethrow(error: unknown): never {
+  throw isLockkeeperError(error) ? withoutStack(error) : error;
 }

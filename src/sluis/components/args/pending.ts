@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { isPlainObject, mapValues } from "../../../common/json.js";
-import { rethrow } from "./refusals.js";
+import { forUser } from "../../validation/findings.js";
 
 /** `T` once every Output and Promise in it has its value. */
 export type Resolved<T> =
@@ -53,10 +53,6 @@ export function whenResolved<T, R>(inputs: T, use: (values: Resolved<T>) => pulu
   });
   return pulumi.all<object>(pending).apply((values) => {
     let next = 0;
-    try {
-      return use(replacePending(copy, () => values[next++]) as Resolved<T>) as R;
-    } catch (error) {
-      return rethrow(error);
-    }
+    return forUser(() => use(replacePending(copy, () => values[next++]) as Resolved<T>) as R);
   });
 }

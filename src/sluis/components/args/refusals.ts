@@ -1,5 +1,5 @@
-import { isLockkeeperError, LockkeeperError } from "../../../common/errors.js";
-import { At, type Finding } from "../../validation/findings.js";
+import { LockkeeperError } from "../../../common/errors.js";
+import { At, type Finding, withoutStack } from "../../validation/findings.js";
 
 /** Collects everything that is wrong with one set of arguments, to report it at once. */
 export class Refusals {
@@ -88,14 +88,4 @@ export class ArgumentAt extends At {
   override omit(): undefined {
     return this.refusals.omit(this.path);
   }
-}
-
-/** Marks an error as Pulumi marks its own `RunError`, for which it prints the message and no stack trace. */
-export function withoutStack<E extends Error>(error: E): E {
-  return Object.defineProperty(error, "__pulumiRunError", { value: true });
-}
-
-/** Throws the error again; without its stack if it is one that a user can act on. */
-export function rethrow(error: unknown): never {
-  throw isLockkeeperError(error) ? withoutStack(error) : error;
 }

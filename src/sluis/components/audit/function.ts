@@ -5,6 +5,7 @@ import { ALIAS, mounted } from "../../facts/index.js";
 import type { Statement } from "../../policy/statement.js";
 import { lambdaTrust } from "../../policy/trust.js";
 import type { PackagePlan } from "../../release/index.js";
+import { rethrow } from "../args/index.js";
 import { declareCode, declareLayer, declareLogGroup, followNewest, RUNTIME, runsZip } from "../function/index.js";
 import type { AuditTelemetryArgs } from "./args.js";
 import { stsAudienceOf } from "./grants.js";
@@ -61,7 +62,7 @@ export function declareAuditFunction(
     version,
     artifacts,
   );
-  const zip = pulumi.output(spec.package.load());
+  const zip = pulumi.output(spec.package.load().catch(rethrow));
   const fn = new aws.lambda.Function(
     name,
     {
