@@ -1,5 +1,7 @@
 // Object Lock in governance mode gives way to any role with a broad S3 grant. The guard leaves that to a few roles.
+
 import { isPlainObject } from "../../common/json.js";
+import { roleArn } from "../facts/index.js";
 import { deny, forPrincipal, type Statement, sortedSet } from "./statement.js";
 
 const LOCK_CONFIGURATION = "s3:PutBucketObjectLockConfiguration";
@@ -30,10 +32,21 @@ function statementsOf(policy: string): Record<string, unknown>[] {
 function deniesAllButNamedPrincipals({ Effect, Principal, Condition }: Record<string, unknown>): boolean {
   const principals = [isPlainObject(Principal) ? Principal.AWS : Principal].flat();
   const tests = Object.entries(isPlainObject(Condition) ? Condition : {}).flatMap(([operator, keys]) =>
-    Object.entries(isPlainObject(keys) ? keys : {}).map(([key, value]) => `${operator} ${key} ${value}`),
+    Object.entries(isPlainObject(keys) ? keys : {}).map(([key, value]) => ({ test: `${operator} ${key}`, value })),
   );
-  const exemption = /^((Arn|String)Not(Like|Equals) aws:PrincipalArn .|Bool aws:PrincipalIsAWSService false$)/i;
-  return Effect === "Deny" && principals.includes("*") && tests.every((test) => exemption.test(test));
+  return Effect === "Deny" && principals.includes("*") && tests.every(sparesFew);
+}
+
+/** Whether a condition of a deny spares only AWS's services, or only principals that it names. */
+function sparesFew({ test, value }: { test: string; value: unknown }): boolean {
+  if (/^Bool aws:PrincipalIsAWSService$/i.test(test)) return /^false$/i.test(String(value));
+  const patterns = [value].flat().map(String);
+  const anyRole = (pattern: string): string => roleArn(/\d{12}/.exec(pattern)?.[0] ?? "0".repeat(12), "~");
+  return (
+    /^(Arn|String)Not(Like|Equals) aws:PrincipalArn$/i.test(test) &&
+    patterns.length > 0 &&
+    !patterns.some((pattern) => covers(pattern, anyRole(pattern), ""))
+  );
 }
 
 function covers(patterns: unknown, name: string, flags: string): boolean {

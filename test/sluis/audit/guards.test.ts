@@ -9,6 +9,7 @@ import { DEFAULT, folderWith, install, providerError, role, STANDARD, WRITER } f
 const BUCKET_ARN = "arn:aws:s3:::records";
 const GUARD = auditLockGuardStatement(BUCKET_ARN, [role("breakglass")]);
 const policyOf = (Statement: unknown) => JSON.stringify({ Statement });
+const sparing = (arns: unknown) => ({ ...GUARD, Condition: { ArnNotLike: { "aws:PrincipalArn": arns } } });
 const answering = (name: string, answer: () => object) => (token: string) =>
   token.endsWith(`:${name}`) ? answer() : undefined;
 const denied = () => {
@@ -80,6 +81,11 @@ describe("a bucket that is only used", () => {
     ["one prefix", { ...GUARD, Resource: [BUCKET_ARN, `${BUCKET_ARN}/records/*`] }, 2],
     ["a deny of plain HTTP", { ...GUARD, Condition: { Bool: { "aws:SecureTransport": "false" } } }, 3],
     ["a deny to one role", { ...GUARD, Principal: { AWS: role("one") } }, 3],
+    ["an exemption of everyone", sparing("*"), 3],
+    ["an exemption of every role", sparing([role("breakglass"), role("*")]), 3],
+    ["an exemption of the whole account", sparing("arn:aws:iam::111122223333:*"), 3],
+    ["an exemption of one role in any account", sparing("arn:aws:iam::*:role/breakglass"), 0],
+    ["an exemption of an SSO role", sparing(role("aws-reserved/sso.amazonaws.com/*/Admin_*")), 0],
     ["an allow", { ...GUARD, Effect: "Allow" }, 3],
   ])("is judged by what its policy denies: %s", (_, statement, open) => {
     expect(unguardedActions(policyOf(statement), BUCKET_ARN)).toHaveLength(open);
@@ -92,9 +98,38 @@ it("names an alias that cannot be looked up", async () => {
   );
 });
 
-it("refuses the blob bucket when an Output turns out to be it", async () => {
-  const audit = () => ({ ...WRITER, presets: { operational: { bucket: pulumi.output("blobs") } } });
-  await expect(install(audit, { blobBucket: "blobs" })).rejects.toThrow(
-    "audit.presets.operational.bucket: is the blob bucket",
-  );
+describe("a bucket whose name is an Output", () => {
+  it.each<[string, () => object, () => unknown, string]>([
+    [
+      "is the blob bucket",
+      () => ({ operational: { bucket: pulumi.output("blobs"), create: true } }),
+      () => "blobs",
+      "operational.bucket: is the blob bucket",
+    ],
+    [
+      "is the blobs', and an archive is adopted there",
+      () => ({ operational: { bucket: "blobs", adopt: true, acknowledgeLifecycle: true } }),
+      () => pulumi.output("blobs"),
+      "operational.bucket: is the blob bucket",
+    ],
+  ])("is refused before a bucket is touched when it %s", async (_, presets, blobBucket, message) => {
+    const host = {
+      get blobBucket() {
+        return blobBucket();
+      },
+    };
+    const error = await install(() => ({ ...DEFAULT, presets: presets() }), host).catch((thrown) => thrown);
+    expect(error.message).toContain(message);
+    expect(error.resources.filter(({ type }) => /aws:(s3|lambda\/function)/.test(type))).toEqual([]);
+  });
+
+  it("is refused when two presets turn out to overlap in it", async () => {
+    const audit = () => ({
+      ...STANDARD,
+      archive: undefined,
+      profiles: { activity: ["history"], security: ["security"] },
+      presets: { operational: { bucket: pulumi.output("records") }, standard: { bucket: pulumi.output("records") } },
+    });
+    await expect(install(audit)).rejects.toThrow("audit.presets.standard.prefix: overlaps operational's");
+  });
 });

@@ -15,7 +15,7 @@ import {
   notaryPolicy,
   writerPolicy,
 } from "./grants.js";
-import { runGuards } from "./guards.js";
+import { runGuards, whenBucketsApart } from "./guards.js";
 import { type AuditSenders, declareIngest, feedWriter, type Ingest, WRITER_TIMEOUT_SECONDS } from "./ingest.js";
 import type { InstallationPlan } from "./installation-plan.js";
 import { scheduleNotary } from "./notary-schedule.js";
@@ -102,12 +102,14 @@ export function installAudit(
   const grants = grantInputs(plan, (argument, alias) => keyBehind(audit, argument, alias));
   const { keyArns } = grants;
 
+  const apart = whenBucketsApart(plan);
   const buckets = stores
     .filter((store) => store.management !== "use")
-    .flatMap((store) => declareBucket(audit, plan, store, keyArns[store.preset] ?? keyArns.archive));
+    .flatMap((store) => declareBucket(audit, plan, store, keyArns[store.preset] ?? keyArns.archive, apart));
   const ingest = declareIngest(audit, plan, senders);
   const deploymentYaml = whenResolved(stores, (resolved) => renderAuditDeployment(plan.document, resolved));
-  const { writer, notary } = declareFunctions(audit, plan, { grants, buckets, ingest, deploymentYaml });
+  const guards = pulumi.all([apart, runGuards(audit, plan)]);
+  const { writer, notary } = declareFunctions(audit, plan, { guards, grants, buckets, ingest, deploymentYaml });
   feedWriter(audit, plan, ingest, writer.live);
   const schedule = notary && scheduleNotary(audit, plan, notary);
   const topic = plan.hasAlarms ? declareAlarms(audit, plan, { ingest, writer, notary }) : undefined;
@@ -149,14 +151,19 @@ export function installAudit(
 function declareFunctions(
   parent: pulumi.Resource,
   plan: InstallationPlan,
-  parts: { grants: GrantInputs; buckets: pulumi.Resource[]; ingest: Ingest; deploymentYaml: pulumi.Output<string> },
+  parts: {
+    guards: pulumi.Output<unknown>;
+    grants: GrantInputs;
+    buckets: pulumi.Resource[];
+    ingest: Ingest;
+    deploymentYaml: pulumi.Output<string>;
+  },
 ): { writer: AuditFunction; notary: AuditFunction | undefined } {
   const { stores, notaryPackage } = plan;
-  const { grants, buckets, ingest, deploymentYaml } = parts;
+  const { guards, grants, buckets, ingest, deploymentYaml } = parts;
   const { settle = "10m", profiles, memoryMb = 256, timeoutSeconds = 900 } = plan.args.notary ?? {};
   const [dedupeTable, catalogue] = [dedupeTableName(plan.name), plan.catalogue.files];
   const inputs = { settings: plan.settings, deployment: deploymentYaml };
-  const guards = runGuards(parent, plan);
   const writer = declareAuditFunction(parent, plan, {
     part: "writer",
     package: plan.writerPackage,

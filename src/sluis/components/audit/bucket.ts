@@ -22,6 +22,7 @@ export function declareBucket(
   plan: InstallationPlan,
   store: StorePlan,
   keyArn: pulumi.Input<string> | undefined,
+  dependsOn: pulumi.Output<pulumi.Resource[]>,
 ): pulumi.Resource[] {
   const { archive } = plan;
   const name = `${plan.name}-archive-${store.preset}`;
@@ -31,7 +32,7 @@ export function declareBucket(
   const bucket = new aws.s3.Bucket(
     name,
     adopted ? { bucket: store.bucket } : { bucket: store.bucket, forceDestroy: false, tags: plan.host.tags },
-    { ...opts, protect: true, ...(adopted && { import: store.bucket as string, ignoreChanges: ["tags"] }) },
+    { ...opts, dependsOn, protect: true, ...(adopted && { import: store.bucket as string, ignoreChanges: ["tags"] }) },
   );
   const versioning = declareVersioning(name, bucket, opts);
   const retention = { mode: archive.objectLockMode, days: archive.defaultRetentionDays as number };

@@ -8,7 +8,7 @@ import { bucketArn } from "../../facts/index.js";
 import { unguardedActions } from "../../policy/lock-guard.js";
 import { Refusals, type Resolved, whenResolved } from "../args/index.js";
 import type { InstallationPlan } from "./installation-plan.js";
-import type { StorePlan } from "./stores.js";
+import { checkBucketsApart, type StorePlan } from "./stores.js";
 
 type Store = Resolved<StorePlan>;
 
@@ -46,6 +46,16 @@ export function runGuards(parent: pulumi.Resource, plan: InstallationPlan): pulu
       }
     }
     refusals.throwIfAny();
+  });
+}
+
+/** A `dependsOn` that holds nothing, and fails if names that were Outputs turn out to share a bucket. */
+export function whenBucketsApart({ name, stores, host }: InstallationPlan): pulumi.Output<pulumi.Resource[]> {
+  return whenResolved({ stores, blobBucket: host.blobBucket }, (resolved) => {
+    const refusals = new Refusals(`Audit "${name}"`);
+    checkBucketsApart(resolved.stores, resolved.blobBucket, refusals);
+    refusals.throwIfAny();
+    return [];
   });
 }
 

@@ -7,7 +7,7 @@ import {
   retentionDays,
 } from "../../documents/audit/frameworks.js";
 import type { Store } from "../../documents/audit/layer.js";
-import { is, isPending, known, type Refusals } from "../args/index.js";
+import { isPending, known, type Refusals } from "../args/index.js";
 import type { AuditArgs, AuditPreset } from "./args.js";
 import type { AuditHost } from "./host.js";
 
@@ -51,7 +51,7 @@ export function planStores(
     checkStore(store, given, host, refusals);
     return [store];
   });
-  checkSharedBuckets(stores, refusals);
+  checkBucketsApart(stores, host.blobBucket, refusals);
   return stores;
 }
 
@@ -108,10 +108,7 @@ function checkStore(store: StorePlan, given: AuditPreset, host: AuditHost, refus
     refusals.add(at("bucket"), `would default to ${store.bucket}, over S3's 63 characters`, "name the bucket");
   } else if (given.adopt && isPending(given.bucket)) {
     refusals.add(at("bucket"), "must be known when the program runs, to be adopted", "pass its name, not an Output");
-  } else if (given.bucket !== undefined) {
-    store.bucket = apartFromBlobs(given.bucket, at("bucket"), host, refusals);
   }
-
   if (!given.adopt) refuseAny(["acknowledgeLifecycle"], "is for a bucket that is adopted");
   const days = Math.max(0, ...store.profiles.map((profile) => profile.retentionDays).filter(Number.isFinite));
   if (given.adopt && days > 0 && !given.acknowledgeLifecycle) {
@@ -120,23 +117,19 @@ function checkStore(store: StorePlan, given: AuditPreset, host: AuditHost, refus
   }
 }
 
-/** sluis's roles may overwrite and delete blobs, so records are never kept among them. */
-function apartFromBlobs(
-  bucket: pulumi.Input<string>,
-  path: string,
-  host: AuditHost,
-  refusals: Refusals,
-): pulumi.Input<string> {
-  const problem = (name: string): string | undefined =>
-    name === known(host.blobBucket) ? "is the blob bucket; give the audit archive a bucket of its own" : undefined;
-  const rule = is.orOutput(is.refine(is.bucketName, problem));
-  return (is.readValue(rule, bucket, refusals.at(path)) as pulumi.Input<string> | undefined) ?? bucket;
-}
-
-function checkSharedBuckets(stores: StorePlan[], refusals: Refusals): void {
+/** It passes over a name that is an Output, so `whenBucketsApart` calls it again once every name is known. */
+export function checkBucketsApart(stores: StorePlan[], blobBucket: AuditHost["blobBucket"], refusals: Refusals): void {
   for (const [index, store] of stores.entries()) {
-    const isTwin = (other: StorePlan): boolean =>
-      known(store.bucket) !== undefined && other.bucket === store.bucket && other.endpoint === store.endpoint;
+    if (isPending(store.bucket)) continue;
+    // sluis's roles may overwrite and delete blobs, so records are never kept among them.
+    if (store.bucket === blobBucket) {
+      refusals.add(
+        `audit.presets.${store.preset}.bucket`,
+        "is the blob bucket",
+        "give the audit archive a bucket of its own",
+      );
+    }
+    const isTwin = (other: StorePlan): boolean => other.bucket === store.bucket && other.endpoint === store.endpoint;
     for (const other of stores.slice(0, index).filter(isTwin)) {
       const path = `audit.presets.${store.preset}`;
       if (store.management !== "use" && other.management !== "use") {
