@@ -120,12 +120,14 @@ export async function pinRelease(
   const pin: Pin = { version, baseUrl, signer: release.unverifiedChecksums ? null : signerRepository, sha256: {} };
   for (const part of PARTS) {
     const name = zipName(part, version);
-    if (OPTIONAL.includes(part) && (await publishedDigests(name, version, source)).size === 0) continue;
-    const sha256 = await publishedDigest(name, version, source);
+    const isAbsent = OPTIONAL.includes(part) && (await publishedDigests(name, version, source)).size === 0;
+    const sha256 = isAbsent ? undefined : await publishedDigest(name, version, source);
     if (before?.version === version && before.sha256[part] !== sha256 && !force) {
+      const change = isAbsent ? "has lost the digest that" : "has another digest than";
       const fix = "the release has changed since it was pinned. Find out why before you give --force";
-      throw new LockkeeperError("unverified", `${name} has another digest than ${PIN_FILE} holds: ${fix}`);
+      throw new LockkeeperError("unverified", `${name} ${change} ${PIN_FILE} holds: ${fix}`);
     }
+    if (sha256 === undefined) continue;
     await planPackage({ part, sha256, release: source }).load();
     pin.sha256[part] = sha256;
   }
