@@ -271,3 +271,13 @@ it("fails the update when an Output turns out to be invalid, without showing it"
   expect(error.message).toContain("parameterKeyArn: must be the ARN of a KMS key");
   expect(error.message).not.toContain("hunter2");
 });
+
+it("warns that a cron schedule leaves the margin of a stored preset unchecked, until the tick is stated", async () => {
+  const cloudflareRotation = { rate: "cron(0 * * * ? *)" };
+  expect((await declareLambda({ cloudflareRotation })).warnings).toEqual([
+    expect.stringContaining("Set installation.cloudflare.tick"),
+  ]);
+  const ticking = (tick: string) => ({ cloudflareRotation, installation: installation({ "cloudflare tick": tick }) });
+  expect((await declareLambda(ticking("1m"))).warnings).toEqual([]);
+  expect(await refused(ticking("24h"))).toEqual([expect.stringContaining("could expire before it is replaced")]);
+});

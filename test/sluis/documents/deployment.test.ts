@@ -53,7 +53,6 @@ describe("a deployment", () => {
     }
     expect(deployment).toMatchObject({
       webIdentityAudience: "https://id.acme.test/console",
-      minterRefs: ["internal/cloudflare/main/minter"],
       backupFunctionName: "sluis-acme-backup",
     });
     expect(deployment.issuer.declared).toEqual([

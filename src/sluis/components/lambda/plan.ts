@@ -63,7 +63,7 @@ function relate(args: Partial<LambdaArgs>, refusals: Refusals): LambdaPlan {
   settleTableNames(refusals, { ...args, instance: site?.instance }, roles.map(hostedModule));
   if (deployment) checkAudiences(args.additionalWebIdentityAudiences ?? [], deployment.webIdentityAudience, refusals);
   const prefix = args.functionNamePrefix ?? "sluis";
-  const rotates = Object.keys(deployment?.cloudflarePresets ?? {}).length > 0;
+  const rotates = deployment?.hasCloudflarePresets;
   return {
     args: args as LambdaArgs,
     estate,

@@ -4,13 +4,19 @@ import { warnOfDeprecated } from "./deprecated/args.js";
 import type { LambdaPlan } from "./plan.js";
 
 /** What is accepted, since a stack may rely on it, but is likely to hurt. */
-export function warnAbout(lambda: pulumi.Resource, { args, estate }: LambdaPlan): void {
+export function warnAbout(lambda: pulumi.Resource, { args, estate, deployment }: LambdaPlan): void {
   warnOfDeprecated(lambda, args);
   const warn = (message: string): void => void pulumi.log.warn(message, lambda);
   if (args.functionNamePrefix === undefined) {
     warn(
       'functionNamePrefix defaults to "sluis", so a second installation in this account would clash on the scheduler\'s ' +
         `role and the schedules. Set it to "sluis-${estate.instance}" in a new stack, or to "sluis" to keep these names.`,
+    );
+  }
+  if (deployment.isTickUnknown && !args.cloudflareRotation?.disabled) {
+    warn(
+      "cloudflareRotation.rate is not an interval, so nothing has checked that a stored preset is replaced before it " +
+        "expires. Set installation.cloudflare.tick to the longest time between two runs.",
     );
   }
   const { installation, storage } = args;

@@ -1,10 +1,8 @@
-import { defined, isPlainObject, mapValues } from "../../../common/json.js";
+import { defined, isPlainObject } from "../../../common/json.js";
 import { defaultTableName, LAYER_FILE, MODULE_FUNCTIONS, type ModuleFunction, presetOf } from "../../facts/index.js";
-import { sortedSet } from "../../policy/statement.js";
 import { At, type Finding, throwFindings } from "../../validation/findings.js";
 import { shortDuration } from "../durations.js";
 import { readInstallation } from "../installation.js";
-import { pick } from "../render/compact.js";
 import { type Document, splitDocuments } from "../render/functions.js";
 import { policyDocument } from "../render/policy.js";
 import { type ExternalBlobsInput, externalPort, tablePorts } from "../render/ports.js";
@@ -39,22 +37,16 @@ export function renderDeployment(input: DeploymentInput): Deployment {
   const { findings, settled } = settle(input);
   throwFindings("the deployment", findings);
   const { installation } = settled as Settled;
-  const { instance, aws, cloudflare } = installation;
+  const { cloudflare } = installation;
   const names = MODULE_FUNCTIONS.map((module) => [module, functionNameOf(installation, module)]);
   return {
-    instance,
-    region: aws?.region as string,
-    accountId: aws?.account as string,
     backupFunctionName: functionNameOf(installation, "backup"),
     ...layers(settled as Settled, input),
     moduleFunctionNames: Object.fromEntries(names),
     webIdentityAudience: input.installation ? splitDocuments(installation).consoleAudience : input.webIdentityAudience,
     conformance: installation.conformance?.enabled === true,
-    minterRefs: sortedSet(Object.values(cloudflare?.accounts ?? {}).map(({ minter }) => minter)),
-    cloudflarePresets: mapValues(cloudflare?.presets ?? {}, (preset) => ({
-      stored: preset.store !== "none",
-      ...pick(preset, ["lifetime", "rotation", "endpoint"]),
-    })),
+    hasCloudflarePresets: cloudflare?.presets !== undefined,
+    isTickUnknown: storesPreset(installation) && cloudflare?.tick === undefined,
   };
 }
 
@@ -88,9 +80,13 @@ function checkAudience(installation: ValidInstallation, audience: string | undef
   if (audience !== consoleAudience) at.refuse(`must be the console's audience, ${consoleAudience}; leave it out`);
 }
 
-function addTick({ cloudflare }: ValidInstallation, interval: string | undefined): void {
-  const rotates = Object.values(cloudflare?.presets ?? {}).some(({ store }) => store !== "none");
-  if (cloudflare && rotates && interval !== undefined) cloudflare.tick ??= shortDuration(interval);
+function storesPreset({ cloudflare }: ValidInstallation): boolean {
+  return Object.values(cloudflare?.presets ?? {}).some(({ store }) => store !== "none");
+}
+
+function addTick(installation: ValidInstallation, interval: string | undefined): void {
+  const { cloudflare } = installation;
+  if (cloudflare && storesPreset(installation) && interval !== undefined) cloudflare.tick ??= shortDuration(interval);
 }
 
 function layers(settled: Settled, input: DeploymentInput): Pick<Deployment, "issuer" | "modules"> {

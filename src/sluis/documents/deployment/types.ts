@@ -67,9 +67,6 @@ export interface FunctionDocuments {
 
 /** The documents of a deployment, and the facts that arguments and installation settle together. */
 export interface Deployment {
-  instance: string;
-  region: string;
-  accountId: string;
   backupFunctionName: string;
   issuer: FunctionDocuments;
   /** The module functions that exist. */
@@ -79,7 +76,7 @@ export interface Deployment {
   /** Undefined only with the deprecated `config` and no `webIdentityAudience`: any audience. */
   webIdentityAudience: string | undefined;
   conformance: boolean;
-  /** Sorted addresses of the Cloudflare minters, below the root. */
-  minterRefs: string[];
-  cloudflarePresets: Record<string, { stored: boolean; lifetime: string; rotation?: string; endpoint?: string }>;
+  hasCloudflarePresets: boolean;
+  /** A preset is stored, and neither the schedule nor the installation says how often it is rotated. */
+  isTickUnknown: boolean;
 }
