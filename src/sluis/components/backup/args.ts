@@ -2,7 +2,7 @@ import { goDuration, isAgeRecipient } from "../../documents/index.js";
 import { tableNamesRule } from "../../policy/args.js";
 import { type Infer, is, type Rule } from "../args/index.js";
 import { sqsQueueUrl } from "../audit/queue-url.js";
-import { type FunctionCommonArgs, functionCommonShape } from "../function/index.js";
+import { type FunctionCommonArgs, functionCommonFields } from "../function/index.js";
 import { stateGrantRule } from "../states/args.js";
 import { storageGrantRule } from "../storage/args.js";
 
@@ -135,7 +135,7 @@ const backupFields = {
 export interface BackupArgs extends Infer<typeof backupFields>, BackupCommonArgs {}
 
 export const backupRule: Rule<BackupArgs> = is.objectOf<BackupArgs>({
-  ...functionCommonShape,
+  ...functionCommonFields,
   ...commonFields,
   ...backupFields,
 });
@@ -193,7 +193,7 @@ const restoreFields = {
 export interface RestoreArgs extends Infer<typeof restoreFields>, BackupCommonArgs {}
 
 export const restoreRule: Rule<RestoreArgs> = is.object({
-  ...functionCommonShape,
+  ...functionCommonFields,
   ...commonFields,
   ...restoreFields,
   function: is.object({ ...backupFunctionFields, timeoutSeconds: is.integer(2 * RESTORE_MARGIN_SECONDS, 900) }),

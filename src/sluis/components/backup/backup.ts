@@ -13,7 +13,7 @@ import type { BackupArgs } from "./args.js";
 import { backupRule } from "./args.js";
 import { ARCHIVE_KEY_ADVICE, aliasArnsOf, archiveKeyArnOf, declareArchiveFunction } from "./function.js";
 import { declareIdentity } from "./identity.js";
-import { type Plan, planFunction } from "./plan.js";
+import { type FunctionPlan, planFunction } from "./plan.js";
 
 /** The function that backs an installation up every day, encrypted to keys that it does not hold. */
 export class Backup extends pulumi.ComponentResource {
@@ -119,7 +119,7 @@ function checkBackup(args: Partial<BackupArgs>, refusals: Refusals): void {
 function declareAlarms(
   parent: pulumi.Resource,
   name: string,
-  plan: Plan,
+  plan: FunctionPlan,
   { fn, logGroup }: DeclaredFunction,
   deadLetters: aws.sqs.Queue,
 ): pulumi.Output<string>[] {

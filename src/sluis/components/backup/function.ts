@@ -12,7 +12,7 @@ import {
 } from "../function/index.js";
 import { keyBehind } from "../key-alias.js";
 import type { RestoreArgs } from "./args.js";
-import { blobBucket, type Plan } from "./plan.js";
+import { blobBucket, type FunctionPlan } from "./plan.js";
 import { roleInputs, roleStatements } from "./role.js";
 
 /** The keys in which the two functions' documents differ. */
@@ -27,7 +27,7 @@ export const ARCHIVE_KEY_ADVICE = "backups are encrypted with age, so remove it 
 export function declareArchiveFunction(
   parent: pulumi.Resource,
   name: string,
-  plan: Plan,
+  plan: FunctionPlan,
   own: OwnKeys,
   dependsOn: pulumi.Resource[] = [],
 ): DeclaredFunction {
@@ -52,11 +52,11 @@ export function aliasArnsOf({ aliases }: DeclaredFunction): pulumi.Output<Record
   return pulumi.output(mapValues(aliases, (alias) => alias.arn));
 }
 
-export function archiveKeyArnOf(parent: pulumi.Resource, { args }: Plan): pulumi.Output<string> {
+export function archiveKeyArnOf(parent: pulumi.Resource, { args }: FunctionPlan): pulumi.Output<string> {
   return args.archiveKeyAlias ? keyBehind(parent, "archiveKeyAlias", args.archiveKeyAlias) : pulumi.output("");
 }
 
-function layerFiles({ role, args, tables }: Plan, own: OwnKeys): pulumi.Output<Record<string, string>> {
+function layerFiles({ role, args, tables }: FunctionPlan, own: OwnKeys): pulumi.Output<Record<string, string>> {
   const { instance, region, parameterKeyArn, auditQueueUrl, retention, archiveKeyAlias } = args;
   const { bucket, prefix, sseKeyArn } = args.archive;
   const blobs = args.storage.external ?? { bucket: blobBucket(args) as pulumi.Input<string>, prefix: args.blobPrefix };

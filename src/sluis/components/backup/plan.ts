@@ -3,12 +3,12 @@ import { asFolder, defaultFunctionName, MODULES, type Module } from "../../facts
 import { type PackagePlan, planPackage } from "../../release/index.js";
 import { checkArgs, checkPolicySize, draft, known, type Refusals, type Rule } from "../args/index.js";
 import { isRehearsal } from "../pinned-release.js";
-import { settleTableNames, tableNamesOf } from "../states/args.js";
+import { resolveTableNames, tableNamesOf } from "../states/args.js";
 import type { BackupCommonArgs } from "./args.js";
 import { roleInputs, roleStatements } from "./role.js";
 
 /** The checked arguments of a backup or restore function, and what follows from them. */
-export interface Plan<Args extends BackupCommonArgs = BackupCommonArgs> {
+export interface FunctionPlan<Args extends BackupCommonArgs = BackupCommonArgs> {
   role: "backup" | "restore";
   args: Args;
   functionName: string;
@@ -18,13 +18,13 @@ export interface Plan<Args extends BackupCommonArgs = BackupCommonArgs> {
 
 /** Throws every refusal at once. `relate` adds those of the one component. */
 export function planFunction<Args extends BackupCommonArgs>(
-  role: Plan["role"],
+  role: FunctionPlan["role"],
   subject: string,
   given: Args,
   rule: Rule<Args>,
   relate: (args: Partial<Args>, refusals: Refusals) => void,
-): Plan<Args> {
-  let plan: Plan<Args> | undefined;
+): FunctionPlan<Args> {
+  let plan: FunctionPlan<Args> | undefined;
   checkArgs(subject, given, rule, (args, refusals) => {
     const { instance = "", release, packageSha256: sha256, packageVersion: version } = args;
     const zip = planPackage({
@@ -40,7 +40,7 @@ export function planFunction<Args extends BackupCommonArgs>(
     if (args.additionalWebIdentityAudiences?.length && !args.telemetry && !refusals.isMalformed("telemetry")) {
       refusals.add("additionalWebIdentityAudiences", "is for the telemetry layer", "set telemetry, or remove it");
     }
-    const tables = tableNamesOf({ instance, tables: settleTableNames(refusals, args, MODULES) });
+    const tables = tableNamesOf({ instance, tables: resolveTableNames(refusals, args, MODULES) });
     relate(args, refusals);
     if (refusals.count > 0) return;
 
@@ -49,7 +49,7 @@ export function planFunction<Args extends BackupCommonArgs>(
     const statements = roleStatements(plan, draft(roleInputs(plan.args)));
     checkPolicySize(refusals, "instance", "role", `the policy of ${functionName}`, statements);
   });
-  return plan as Plan<Args>;
+  return plan as FunctionPlan<Args>;
 }
 
 export function blobBucket(args: Partial<BackupCommonArgs>): pulumi.Input<string> | undefined {

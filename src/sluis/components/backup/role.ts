@@ -7,7 +7,7 @@ import type { Statement } from "../../policy/statement.js";
 import type { Resolved } from "../args/index.js";
 import { queueArnOf } from "../audit/queue-url.js";
 import type { ArchiveArgs, BackupCommonArgs } from "./args.js";
-import type { Plan } from "./plan.js";
+import type { FunctionPlan } from "./plan.js";
 
 /** The arguments that a role's policy names, any of which may be an Output. */
 export interface RoleInputs extends Pick<BackupCommonArgs, "state" | "parameterKeyArn" | "auditQueueUrl"> {
@@ -26,7 +26,7 @@ export function archiveGrant(instance: string, archive: Resolved<RoleInputs["arc
   return { bucketArn: bucketArn(bucket), instance, prefix: asFolder(prefix), versioned, sseKeyArn };
 }
 
-export function roleStatements({ role, args, functionName }: Plan, values: Resolved<RoleInputs>): Statement[] {
+export function roleStatements({ role, args, functionName }: FunctionPlan, values: Resolved<RoleInputs>): Statement[] {
   const env: ModuleEnv = {
     region: args.region,
     account: args.accountId,

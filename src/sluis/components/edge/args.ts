@@ -4,7 +4,7 @@ import { frontDoorRule } from "../lambda/args.js";
 import { TRUSTSTORE_FOLDER } from "../mutual-tls.js";
 import type { ProtectedPrefix } from "../storage/args.js";
 import type { Storage } from "../storage/storage.js";
-import { type CacheRule, cacheShape, hostRule, type PublicCacheSettings } from "./cache-rule.js";
+import { type CacheRule, cacheFields, hostRule, type PublicCacheSettings } from "./cache-rule.js";
 
 /** The DNS record that proves the domain to ACM. */
 export interface ValidationRecord {
@@ -77,7 +77,7 @@ const edgeFields = {
   /** Keeps the truststore in a bucket of its own, as blobs on R2 require. @default none */
   truststoreBucket: is.objectOf<TruststoreBucketArgs>(truststoreBucketFields),
   /** Has Cloudflare cache the key set and the metadata documents. @default off */
-  publicCache: is.objectOf<PublicCacheArgs>({ ...cacheShape, ...publicCacheFields }),
+  publicCache: is.objectOf<PublicCacheArgs>({ ...cacheFields, ...publicCacheFields }),
   /** Tags of the certificate, the domain and the bucket. @default none */
   tags: is.tags,
 };

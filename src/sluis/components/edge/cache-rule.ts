@@ -23,7 +23,7 @@ export const hostRule: Rule<string> = is.textThat("a domain name such as id.exam
   isDomainName(host.toLowerCase()),
 );
 
-export const cacheShape = {
+export const cacheFields = {
   /**
    * How long a copy is kept: whole seconds from `1s` to `1h`. A removed key stays served for this long.
    * @default "5m"
@@ -44,12 +44,12 @@ export const cacheShape = {
   }),
 };
 /** What Cloudflare caches, and for how long. */
-export interface PublicCacheSettings extends Infer<typeof cacheShape> {}
+export interface PublicCacheSettings extends Infer<typeof cacheFields> {}
 
 /** The rule that caches a host's public documents, for a zone that another program manages. It needs no engine. */
 export function publicCacheRule(host: string, settings: PublicCacheSettings = {}): CacheRule {
   // The whole `publicCache` argument of an `Edge` will do as well.
-  const rule = is.object({ host: is.required(hostRule), ...cacheShape, createCacheRule: is.callback() });
+  const rule = is.object({ host: is.required(hostRule), ...cacheFields, createCacheRule: is.callback() });
   const { ttl = "5m", paths: given = PUBLIC_PATHS } = checkArgs("publicCacheRule", { ...settings, host }, rule);
   const paths = given.toSorted();
   const conditions = [

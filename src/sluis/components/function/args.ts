@@ -41,7 +41,7 @@ export interface TelemetryArgs extends Infer<typeof telemetryFields> {}
 
 const telemetryRule = is.objectOf<TelemetryArgs>(telemetryFields);
 
-export const functionShape = {
+export const functionFields = {
   /** Memory in MB, from 128 to 10240. @default 512 */
   memoryMb: is.memoryMb,
   /** The time limit of an invocation, from 1 to 900. @default 300 */
@@ -49,9 +49,9 @@ export const functionShape = {
   /** The most environments that run at once, at least 1. It is free, and not provisioned concurrency. @default unreserved */
   reservedConcurrency: is.integer(1),
 };
-export interface FunctionArgs extends Infer<typeof functionShape> {}
+export interface FunctionArgs extends Infer<typeof functionFields> {}
 
-export const functionCommonShape = {
+export const functionCommonFields = {
   /** The release zip: a path or an https URL. It is deployed byte for byte. @default the zip of `release.version` */
   package: is.zipLocation,
   /** The zip's SHA-256, pinned in source. Required without `release.resolveChecksums`. @default none */
@@ -79,4 +79,4 @@ export const functionCommonShape = {
   tags: is.tags,
 };
 /** The arguments that every component with a function of sluis takes. */
-export interface FunctionCommonArgs extends Infer<typeof functionCommonShape> {}
+export interface FunctionCommonArgs extends Infer<typeof functionCommonFields> {}

@@ -2,21 +2,21 @@ import type * as pulumi from "@pulumi/pulumi";
 import { verifyOnlyRule } from "../../documents/index.js";
 import { type Infer, is, type Rule } from "../args/index.js";
 import { auditRule } from "../audit/args.js";
-import { type FunctionArgs, type FunctionCommonArgs, functionCommonShape, functionShape } from "../function/args.js";
-import { type NamingArgs, namingShape } from "../roles/args.js";
+import { type FunctionArgs, type FunctionCommonArgs, functionCommonFields, functionFields } from "../function/args.js";
+import { type NamingArgs, namingFields } from "../roles/args.js";
 import { stateGrantRule } from "../states/args.js";
 import { storageGrantRule } from "../storage/args.js";
 import {
   type DeprecatedApiArgs,
   type DeprecatedLambdaArgs,
-  deprecatedApiShape,
-  deprecatedShape,
+  deprecatedApiFields,
+  deprecatedFields,
   REMOVED,
 } from "./deprecated/args.js";
 
 const targets = is.list(is.textThat("1 to 40 letters, digits and - _ . :", /^[\w.:-]{1,40}$/), { unique: true });
 
-const recurringShape = {
+const recurringFields = {
   /** An EventBridge Scheduler expression. @default "rate(15 minutes)" */
   rate: is.scheduleExpression,
   /** Leaves the schedule out. @default false */
@@ -24,7 +24,7 @@ const recurringShape = {
   /** Declares the schedule as disabled, and keeps its grant. Not beside `disabled`. @default false */
   paused: is.flag,
 };
-export interface RecurringArgs extends Infer<typeof recurringShape> {}
+export interface RecurringArgs extends Infer<typeof recurringFields> {}
 
 const keysFields = {
   /** `alias/<name>` of the key that wraps the token-signing keys. */
@@ -73,7 +73,7 @@ const scheduleFields = {
 export interface ScheduleArgs extends Infer<typeof scheduleFields> {}
 
 const cloudflareRotationFields = {
-  ...recurringShape,
+  ...recurringFields,
   /** The tick in whole minutes, in place of `rate`. @default "15m" */
   interval: is.duration,
 };
@@ -99,17 +99,17 @@ const lambdaFields = {
   /** Starts the names of the API, the issuer's layer, the schedules and their role. Unique in an account. @default "sluis" */
   functionNamePrefix: is.textThat("1 to 54 letters, digits, dashes and underscores", /^[\w-]{1,54}$/),
   /** The issuer's size, which is also the modules' default. @default 512 MB, 300 s, unreserved */
-  function: is.objectOf<FunctionArgs>(functionShape),
+  function: is.objectOf<FunctionArgs>(functionFields),
   /** The HTTP API in front of the issuer. @default reachable only through a custom domain */
-  api: is.objectOf<ApiArgs>({ ...apiFields, ...deprecatedApiShape }),
+  api: is.objectOf<ApiArgs>({ ...apiFields, ...deprecatedApiFields }),
   /** Logs each request's time, id, method, path, status and latency, and never its query or caller. @default off */
   accessLogs: is.objectOf<AccessLogsArgs>(accessLogsFields),
   /** The controllers' ticks. @default none */
   schedule: is.objectOf<ScheduleArgs>(scheduleFields),
   /** Refreshes the directory's snapshots. @default every 15 minutes */
-  directoryRefresh: is.objectOf<RecurringArgs>(recurringShape),
+  directoryRefresh: is.objectOf<RecurringArgs>(recurringFields),
   /** Settles the clients' generated secrets. @default every 15 minutes */
-  issuerClients: is.objectOf<RecurringArgs>(recurringShape),
+  issuerClients: is.objectOf<RecurringArgs>(recurringFields),
   /** Rotates Cloudflare credentials and deletes expired tokens, if there is a preset. @default every 15 minutes */
   cloudflareRotation: is.objectOf<CloudflareRotationArgs>(cloudflareRotationFields),
   /** Has each function check its declared secrets after a change, and fails the update if one is missing. @default true */
@@ -125,7 +125,7 @@ export interface LambdaArgs extends Infer<typeof lambdaFields>, NamingArgs, Func
 
 /** Each argument by itself. `planLambda` holds them to each other. */
 export const lambdaRule: Rule<LambdaArgs> = is.objectOf<LambdaArgs>(
-  { ...namingShape, ...functionCommonShape, ...lambdaFields, ...deprecatedShape },
+  { ...namingFields, ...functionCommonFields, ...lambdaFields, ...deprecatedFields },
   { removed: REMOVED },
 );
 

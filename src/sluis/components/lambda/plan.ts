@@ -5,15 +5,15 @@ import { type PackagePlan, planPackage } from "../../release/index.js";
 import { checkArgs, checkPolicySize, draft, is, known, type Refusals, replacePending } from "../args/index.js";
 import { type AuditHost, type AuditPlan, planAudit } from "../audit/index.js";
 import { isRehearsal } from "../pinned-release.js";
-import { type Estate, namingInput, settleDeployment, settleEstate, settleSite } from "../roles/estate.js";
-import { settleTableNames } from "../states/args.js";
+import { type Estate, namingInput, resolveDeployment, resolveEstate, resolveSite } from "../roles/estate.js";
+import { resolveTableNames } from "../states/args.js";
 import type { LambdaArgs } from "./args.js";
 import { lambdaRule } from "./args.js";
 import { readConfig } from "./deprecated/config.js";
 import { checkDomain } from "./deprecated/domain.js";
 import { checkKeys, draftKeys } from "./keys.js";
 import { roleEnv, roleInputs } from "./role-env.js";
-import { planRotation, planSchedules, type SchedulePlan } from "./schedule-plan.js";
+import { planCloudflareRotation, planSchedules, type SchedulePlan } from "./schedule-plan.js";
 
 export type LambdaRole = "issuer" | ModuleFunction;
 
@@ -50,17 +50,17 @@ export function planLambda(name: string, given: LambdaArgs): LambdaPlan {
 function relate(args: Partial<LambdaArgs>, refusals: Refusals): LambdaPlan {
   checkKeys(args, refusals);
   checkDomain(args, refusals);
-  const site = settleSite(args, refusals);
+  const site = resolveSite(args, refusals);
   const audit = site ? planAudit(args, auditHost(args, site, refusals), refusals) : {};
-  const rotation = planRotation(args, refusals);
+  const rotation = planCloudflareRotation(args, refusals);
   const documents = documentsInput(args, audit, rotation.tick, refusals);
   const unresolved = replacePending({ ...documents, installation: undefined }, () => UNRESOLVED) as DeploymentInput;
-  const deployment = settleDeployment({ ...unresolved, installation: args.installation }, refusals);
+  const deployment = resolveDeployment({ ...unresolved, installation: args.installation }, refusals);
 
-  const estate = settleEstate(args, site ?? { ...is.STAND_IN_PLACE, instance: "x" }, deployment, refusals);
+  const estate = resolveEstate(args, site ?? { ...is.STAND_IN_PLACE, instance: "x" }, deployment, refusals);
   estate.blobCredentialsRef = args.storage?.external?.credentialsRef;
   const roles = deployment ? (estate.created as LambdaRole[]) : CERTAIN_ROLES;
-  settleTableNames(refusals, { ...args, instance: site?.instance }, roles.map(hostedModule));
+  resolveTableNames(refusals, { ...args, instance: site?.instance }, roles.map(hostedModule));
   if (deployment) checkAudiences(args.additionalWebIdentityAudiences ?? [], deployment.webIdentityAudience, refusals);
   const prefix = args.functionNamePrefix ?? "sluis";
   const rotates = deployment?.hasCloudflarePresets;

@@ -21,7 +21,7 @@ const EVERY_QUARTER_HOUR = "rate(15 minutes)";
 const TARGET_LISTS = { github: "githubOrgs", slack: "slackWorkspaces", outline: "outlineWorkspaces" } as const;
 
 /** The expression of the Cloudflare rotation; and its interval, as a duration, where the expression has one. */
-export function planRotation(
+export function planCloudflareRotation(
   { cloudflareRotation: { interval, rate, disabled } = {} }: Partial<LambdaArgs>,
   refusals: Refusals,
 ): { expression: string; tick?: string } {

@@ -2,7 +2,7 @@ import type { Installation } from "../../documents/index.js";
 import { MODULE_FUNCTIONS, ROLES } from "../../facts/index.js";
 import { tableNamesRule } from "../../policy/args.js";
 import { type Infer, is } from "../args/index.js";
-import { functionShape } from "../function/args.js";
+import { functionFields } from "../function/args.js";
 
 const moduleFields = {
   /** Names the function, its role and its log group. @default `sluis-<instance>-<module>` */
@@ -12,11 +12,11 @@ const moduleFields = {
   /** That zip's SHA-256. Required without `release.resolveChecksums`. @default none */
   packageSha256: is.sha256,
   /** Memory in MB, from 128 to 10240. @default that of `function` */
-  memoryMb: functionShape.memoryMb,
+  memoryMb: functionFields.memoryMb,
   /** The time limit of an invocation, from 1 to 900. @default that of `function` */
-  timeoutSeconds: functionShape.timeoutSeconds,
+  timeoutSeconds: functionFields.timeoutSeconds,
   /** The most environments that run at once, at least 1. @default unreserved */
-  reservedConcurrency: functionShape.reservedConcurrency,
+  reservedConcurrency: functionFields.reservedConcurrency,
   /** The YAML text of a document of your own. It must name the same `secrets.kmsKeyId`. @default from `installation` */
   document: is.yamlText,
 };
@@ -34,7 +34,7 @@ const transitionRoleFields = {
 /** A role's former name, which the key's and the audit queue's policies admit too while something runs under it. */
 export interface TransitionRole extends Infer<typeof transitionRoleFields> {}
 
-export const namingShape = {
+export const namingFields = {
   /** The functions' region. Required here or as `installation.aws.region`. @default the installation's */
   region: is.region,
   /** The account. Required here or as `installation.aws.account`. @default the installation's */
@@ -57,4 +57,4 @@ export const namingShape = {
   transitionRoles: is.list(is.objectOf<TransitionRole>(transitionRoleFields)),
 };
 /** What the names of an installation's functions and roles depend on. */
-export interface NamingArgs extends Infer<typeof namingShape> {}
+export interface NamingArgs extends Infer<typeof namingFields> {}

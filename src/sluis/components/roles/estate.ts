@@ -3,7 +3,7 @@ import { defaultFunctionName, MODULE_FUNCTIONS, ROLES, type RoleName, type Site 
 import { is, type Refusals } from "../args/index.js";
 import type { NamingArgs, TransitionRole } from "./args.js";
 
-/** What arguments and installation settle about an installation's functions. */
+/** What the arguments and the installation together say of an installation's functions. */
 export interface Estate extends Site {
   /** Of every function, existing or not. A role has its function's name. */
   names: Record<RoleName, string>;
@@ -15,7 +15,7 @@ export interface Estate extends Site {
 }
 
 /** Each part from the arguments, else from the installation. Undefined, with a refusal, when one is missing. */
-export function settleSite(args: NamingArgs, refusals: Refusals): Site | undefined {
+export function resolveSite(args: NamingArgs, refusals: Refusals): Site | undefined {
   const { installation } = args;
   const parts = [
     ["instance", is.instance, "instance", installation?.instance],
@@ -37,7 +37,7 @@ export function settleSite(args: NamingArgs, refusals: Refusals): Site | undefin
 }
 
 /** The documents, or undefined with their refusals. */
-export function settleDeployment(input: DeploymentInput, refusals: Refusals): Deployment | undefined {
+export function resolveDeployment(input: DeploymentInput, refusals: Refusals): Deployment | undefined {
   const findings = checkDeployment(input);
   refusals.addAll(findings);
   return findings.length === 0 ? renderDeployment(input) : undefined;
@@ -50,7 +50,7 @@ export function namingInput(args: NamingArgs): DeploymentInput {
 }
 
 /** Without a `deployment`, every module function counts as made. */
-export function settleEstate(
+export function resolveEstate(
   args: NamingArgs,
   site: Site,
   deployment: Deployment | undefined,

@@ -48,7 +48,7 @@ export function tableNamesOf({ instance, tables }: ModuleSet): Record<Module, st
  * The table names that a component's documents use: its own `tableNames`, then the grant's. Refuses a grant that lacks
  * one of the `needed` tables, and a name that is not the granted table's.
  */
-export function settleTableNames(
+export function resolveTableNames(
   refusals: Refusals,
   args: { instance?: string; state?: StateGrant; tableNames?: ModuleSet["tables"] },
   needed: readonly Module[],

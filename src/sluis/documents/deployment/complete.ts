@@ -34,7 +34,7 @@ export function completeInstallation(
     ...given,
     apiVersion: given.apiVersion ?? apiVersion("installation/v1"),
     shape: "lambda",
-    instance: settle(given.instance, input.instance, "instance", at.to("instance"), root),
+    instance: agreeRequired(given.instance, input.instance, "instance", at.to("instance"), root),
     aws: extend(given.aws, awsSettings(given.aws, input, root)),
     recovery: extend(given.recovery, {
       enabled: agree(
@@ -62,7 +62,13 @@ export function agree<T>(stated: T | undefined, argument: T | undefined, name: s
 }
 
 /** `agree` for a fact that one of the two must state. */
-function settle(stated: string | undefined, argument: string | undefined, name: string, at: At, root: At): string {
+function agreeRequired(
+  stated: string | undefined,
+  argument: string | undefined,
+  name: string,
+  at: At,
+  root: At,
+): string {
   const value = agree(stated, argument, name, at);
   return value ?? root.to(name).refuse("is required; set it here or in the installation") ?? UNRESOLVED;
 }
@@ -85,8 +91,8 @@ function awsSettings(aws: AwsSettings | undefined, input: DeploymentInput, root:
   const issuerAt = aws?.functionName === undefined ? at.to("functions", "issuer") : at.to("functionName");
   const queueUrl = typeof input.audit === "object" ? input.audit.queueUrl : undefined;
   return {
-    region: settle(aws?.region, input.region, "region", at.to("region"), root),
-    account: settle(aws?.account, input.accountId, "accountId", at.to("account"), root),
+    region: agreeRequired(aws?.region, input.region, "region", at.to("region"), root),
+    account: agreeRequired(aws?.account, input.accountId, "accountId", at.to("account"), root),
     functionName: agree(aws?.functionName ?? named?.issuer, input.functionName, "functionName", issuerAt),
     functions: extend(named, functions),
     auditQueueURL: sameQueue(aws?.auditQueueURL, queueUrl, at.to("auditQueueURL")),

@@ -18,7 +18,7 @@ import { checkDeployable } from "./rules.js";
 import type { Deployment, DeploymentInput, FunctionDocuments } from "./types.js";
 import { readVerifyOnly } from "./verify-only.js";
 
-interface Settled {
+interface Prepared {
   installation: ValidInstallation;
   /** Keys of a deprecated `config` that an installation has no place for. */
   issuerExtras: Document;
@@ -29,19 +29,19 @@ interface Settled {
 
 /** Every refusal of the documents: the installation's, disagreements, blob credentials, `verifyOnly`, the margin rule. */
 export function checkDeployment(input: DeploymentInput): Finding[] {
-  return settle(input).findings;
+  return prepare(input).findings;
 }
 
 /** Throws what `checkDeployment` finds. With UNRESOLVED inputs all but the files' text is already final. */
 export function renderDeployment(input: DeploymentInput): Deployment {
-  const { findings, settled } = settle(input);
+  const { findings, prepared } = prepare(input);
   throwFindings("the deployment", findings);
-  const { installation } = settled as Settled;
+  const { installation } = prepared as Prepared;
   const { cloudflare } = installation;
   const names = MODULE_FUNCTIONS.map((module) => [module, functionNameOf(installation, module)]);
   return {
     backupFunctionName: functionNameOf(installation, "backup"),
-    ...layers(settled as Settled, input),
+    ...layers(prepared as Prepared, input),
     moduleFunctionNames: Object.fromEntries(names),
     webIdentityAudience: input.installation ? splitDocuments(installation).consoleAudience : input.webIdentityAudience,
     conformance: installation.conformance?.enabled === true,
@@ -50,7 +50,7 @@ export function renderDeployment(input: DeploymentInput): Deployment {
   };
 }
 
-function settle(input: DeploymentInput): { findings: Finding[]; settled?: Settled } {
+function prepare(input: DeploymentInput): { findings: Finding[]; prepared?: Prepared } {
   const root = new At();
   const verifyOnly = readVerifyOnly(input.verifyOnly ?? [], root.to("verifyOnly"));
   const readingPolicy = MODULE_FUNCTIONS.filter((module) => {
@@ -70,7 +70,7 @@ function settle(input: DeploymentInput): { findings: Finding[]; settled?: Settle
   }
   return {
     findings: input.installation ? root.findings : root.findings.map((each) => toDeprecatedPath(each, input)),
-    settled: installation ? { installation, issuerExtras, keyFiles: verifyOnly.files, readingPolicy } : undefined,
+    prepared: installation ? { installation, issuerExtras, keyFiles: verifyOnly.files, readingPolicy } : undefined,
   };
 }
 
@@ -89,8 +89,8 @@ function addTick(installation: ValidInstallation, interval: string | undefined):
   if (cloudflare && storesPreset(installation) && interval !== undefined) cloudflare.tick ??= shortDuration(interval);
 }
 
-function layers(settled: Settled, input: DeploymentInput): Pick<Deployment, "issuer" | "modules"> {
-  const { installation, issuerExtras, keyFiles, readingPolicy } = settled;
+function layers(prepared: Prepared, input: DeploymentInput): Pick<Deployment, "issuer" | "modules"> {
+  const { installation, issuerExtras, keyFiles, readingPolicy } = prepared;
   const { blobs, tableNames = {} } = input;
   const split = splitDocuments(installation, tableNames);
   const policy = { [LAYER_FILE.policy]: toOrderedYaml(policyDocument(installation)) };

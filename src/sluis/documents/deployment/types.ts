@@ -65,7 +65,7 @@ export interface FunctionDocuments {
   declared: string[];
 }
 
-/** The documents of a deployment, and the facts that arguments and installation settle together. */
+/** The documents of a deployment, and the facts that follow from the arguments and the installation together. */
 export interface Deployment {
   backupFunctionName: string;
   issuer: FunctionDocuments;

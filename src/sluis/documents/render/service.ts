@@ -77,7 +77,7 @@ export function serviceDocument(installation: ValidInstallation): ServiceDocumen
     ...passedIn(issuer),
     apiVersion: apiVersion(DOCUMENT_VERSION.issuer),
     ...pick(installation, COPIED),
-    preset: presetOf(installation),
+    preset: adapterPresetOf(installation),
     policy: { file: installation.policyFile ?? POLICY_FILE[shape] },
     inCluster: shape === "kubernetes" || undefined,
     issuerURL: issuer.url,
@@ -94,7 +94,7 @@ export function serviceDocument(installation: ValidInstallation): ServiceDocumen
   });
 }
 
-export function presetOf({ preset, shape, aws, openbao }: ValidInstallation): string {
+export function adapterPresetOf({ preset, shape, aws, openbao }: ValidInstallation): string {
   if (preset) return preset;
   if (shape === "kubernetes") return aws ? "k8s-aws" : openbao ? "k8s-openbao" : "k8s-minimal";
   return shape === "lambda" ? "aws-hybrid" : "server";

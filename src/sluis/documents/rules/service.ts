@@ -1,7 +1,7 @@
 import { isPlainObject } from "../../../common/json.js";
 import { type At, quote, UNRESOLVED } from "../../validation/findings.js";
 import { oneOf } from "../../validation/rules.js";
-import { adaptersOf, lambdaSecrets, presetOf, SECRET_NAME } from "../render/service.js";
+import { adapterPresetOf, adaptersOf, lambdaSecrets, SECRET_NAME } from "../render/service.js";
 import type { Adapters } from "../shapes/index.js";
 import type { ValidInstallation } from "../shapes/installation.js";
 import { OPENBAO_ADDRESS } from "../shapes/service.js";
@@ -42,7 +42,7 @@ export function checkService(installation: ValidInstallation, at: At): void {
 
 function checkAdapters(installation: ValidInstallation, at: At): void {
   const { adapters = {}, shape } = installation;
-  const preset = presetOf(installation);
+  const preset = adapterPresetOf(installation);
   const unnamed = Object.keys(ADAPTERS).filter((concern) => !(concern in adapters));
   if (INCOMPLETE_PRESETS.includes(preset) && unnamed.length > 0) {
     at.to("preset").refuse(`${preset} brings no adapters; choose another, or name ${unnamed.join(", ")} in adapters`);

@@ -12,7 +12,7 @@ const wrappedSigningFields = {
 /** @deprecated Use `keys`. */
 export interface WrappedSigningArgs extends Infer<typeof wrappedSigningFields> {}
 
-export const deprecatedShape = {
+export const deprecatedFields = {
   /** The service document's YAML text. @deprecated Use `installation`. @default none */
   config: is.yamlText,
   /** The policy document's YAML text. @deprecated Use `installation`. @default none */
@@ -37,9 +37,9 @@ export const deprecatedShape = {
   /** Signs with key pairs that KMS makes under one symmetric key. @deprecated Use `keys`. @default none */
   wrappedSigning: is.objectOf<WrappedSigningArgs>(wrappedSigningFields),
 };
-export interface DeprecatedLambdaArgs extends Infer<typeof deprecatedShape> {}
+export interface DeprecatedLambdaArgs extends Infer<typeof deprecatedFields> {}
 
-export const deprecatedApiShape = {
+export const deprecatedApiFields = {
   /** The custom domain. @deprecated Use `Edge`. @default none */
   domainName: is.orOutput(is.textThat("a domain name")),
   /** Its ACM certificate. @deprecated Use `Edge`. @default none */
@@ -50,7 +50,7 @@ export const deprecatedApiShape = {
   truststoreBucketName: is.orOutput(is.bucketName),
 };
 /** All four together make a mutual-TLS domain. */
-export interface DeprecatedApiArgs extends Infer<typeof deprecatedApiShape> {}
+export interface DeprecatedApiArgs extends Infer<typeof deprecatedApiFields> {}
 
 const UPGRADE = "move the installation to layout v5 with sluis 1.77.1 first, then leave it out";
 export const REMOVED: Record<string, string> = { layout: UPGRADE, compat: UPGRADE, migrationRoleArn: UPGRADE };

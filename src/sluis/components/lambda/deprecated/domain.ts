@@ -4,9 +4,9 @@ import { declareMutualTlsDomain, type MutualTlsDomain } from "../../mutual-tls.j
 import { declarePrivateBucket } from "../../storage/private-bucket.js";
 import type { DeclaredApi } from "../api.js";
 import type { LambdaArgs } from "../args.js";
-import { type DeprecatedApiArgs, deprecatedApiShape } from "./args.js";
+import { type DeprecatedApiArgs, deprecatedApiFields } from "./args.js";
 
-const FIELDS = Object.keys(deprecatedApiShape) as (keyof DeprecatedApiArgs)[];
+const FIELDS = Object.keys(deprecatedApiFields) as (keyof DeprecatedApiArgs)[];
 
 export function checkDomain({ api = {}, storage }: Partial<LambdaArgs>, refusals: Refusals): void {
   const given = FIELDS.find((field) => api[field] !== undefined);
