@@ -41,6 +41,16 @@ describeWith(["sandbox"], "the full estate under the real engine", (env) => {
     expect(await deployed()).toHaveLength(160);
   });
 
+  it("has checked the issuer and each module through its live alias", () => {
+    const lines = readFileSync(join(env.AWS_SANDBOX_DIR, "invocations.jsonl"), "utf8").trim().split("\n");
+    const calls = lines.map((line) => JSON.parse(line));
+    expect(
+      calls.map(({ functionName, qualifier, payload }) => `${functionName}:${qualifier} ${payload.kind}`).sort(),
+    ).toEqual(
+      ["cloudflare", "github", "google", "issuer", "outline", "slack"].map((role) => `sluis-acme-${role}:live check`),
+    );
+  });
+
   it("keeps its secrets encrypted in the state", async () => {
     const state = readFileSync(
       join(env.AWS_SANDBOX_DIR, "state/.pulumi/stacks/test", `${stack.raw.name}.json`),
@@ -81,10 +91,6 @@ describeWith(["sandbox"], "the full estate under the real engine", (env) => {
 
   it("changes nothing in a second up", async () => {
     expect((await stack.up(program())).steps).toEqual([]);
-  });
-
-  it("finds no drift in a refresh", async () => {
-    expect((await stack.refresh()).steps).toEqual([]);
   });
 
   it("updates the documents, and replaces nothing but layers and checks", async () => {

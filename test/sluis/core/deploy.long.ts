@@ -109,6 +109,10 @@ describeWith(["sandbox", "shared"], "sluis's modules-full installation under the
     expect(checks()).toHaveLength(6);
   });
 
+  it("finds no drift in a refresh", async () => {
+    expect((await stack.refresh()).steps).toEqual([]);
+  });
+
   it("publishes a layer and moves the aliases of the function whose document changed", {
     timeout: 180_000,
   }, async () => {
