@@ -7,7 +7,7 @@ import { scrub } from "../../contract/marked.js";
 import { SignInFailed, type SignInFailure, TargetRefused } from "../../contract/steps.js";
 import type { Login } from "../login.js";
 import { addressText, tlsAdvice, tlsOptions } from "../server.js";
-import { whenNotBusy } from "../waiting.js";
+import { answerFrom, whenNotBusy } from "../waiting.js";
 import { type Endpoint, endpointsOf, type LdapStep } from "./inputs.js";
 
 export type Driver = typeof import("ldapts");
@@ -253,7 +253,16 @@ function element(tag: number, content: Buffer): Buffer {
 }
 
 /** Binds as `login` on a new connection. `work` is given the password policy's objection, if it has one. */
-export async function bound<T>(
+export function bound<T>(
+  step: LdapStep,
+  endpoint: Endpoint,
+  login: Login,
+  work: (directory: Directory, objection: string | undefined) => Promise<T>,
+): Promise<T> {
+  return answerFrom(step, addressText(endpoint), connectAndBind(step, endpoint, login, work));
+}
+
+async function connectAndBind<T>(
   step: LdapStep,
   endpoint: Endpoint,
   login: Login,

@@ -5,7 +5,7 @@ import { SignInFailed, type Step, signInFailureOf, TargetRefused } from "../../c
 import { type Database, type DatabaseInputs, type Endpoint, endpointsOf } from "../database.js";
 import type { Login } from "../login.js";
 import { addressText, tlsAdvice, tlsOptions } from "../server.js";
-import { longestWait } from "../waiting.js";
+import { answerFrom, longestWait } from "../waiting.js";
 
 export interface MongoInputs extends DatabaseInputs {
   database: Database & { ignoreReplicas?: string[] };
@@ -120,12 +120,12 @@ export class Connections {
         if (newDescription.type !== "Unknown") kind = newDescription.type;
       });
       // The driver would go on trying an address that has refused it.
-      await new Promise((resolve, reject) => {
+      const connecting = new Promise((resolve, reject) => {
         client.once("serverHeartbeatFailed", ({ failure }) => reject(failure));
         client.connect().then(resolve, reject);
       });
-      const hello = (await client.db("admin").command({ hello: 1 })) as Hello;
-      return serverOf(client, address, hello);
+      const greeting = connecting.then(() => client.db("admin").command({ hello: 1 }));
+      return serverOf(step, client, address, (await answerFrom(step, address, greeting)) as Hello);
     } catch (error) {
       step.signal.throwIfAborted();
       const who = `cannot sign in to ${address}${login ? ` as "${login.username}"` : ""}`;
@@ -167,7 +167,7 @@ export function waitLimit(step: MongoStep): number {
   return Math.ceil(0.8 * longestWait(step));
 }
 
-function serverOf(client: MongoClient, address: string, hello: Hello): Server {
+function serverOf(step: MongoStep, client: MongoClient, address: string, hello: Hello): Server {
   const failure = (name: string, error: unknown): Error => {
     const { name: kind } = error as Error;
     const code = Number((error as { code?: unknown }).code);
@@ -187,14 +187,14 @@ function serverOf(client: MongoClient, address: string, hello: Hello): Server {
     hello,
     async run<Reply>(database: string, command: Document, options?: CommandOperationOptions): Promise<Reply> {
       try {
-        return (await client.db(database).command(command, options)) as Reply;
+        return (await answerFrom(step, address, client.db(database).command(command, options))) as Reply;
       } catch (error) {
         throw failure(Object.keys(command)[0] as string, error);
       }
     },
     async aggregate<Row extends Document>(pipeline: Document[]): Promise<Row[]> {
       try {
-        return await client.db("admin").aggregate<Row>(pipeline).toArray();
+        return await answerFrom(step, address, client.db("admin").aggregate<Row>(pipeline).toArray());
       } catch (error) {
         throw failure(Object.keys(pipeline[0] ?? {})[0] as string, error);
       }

@@ -7,7 +7,7 @@ import { SignInFailed, type SignInFailure, type Step, TargetRefused } from "../.
 import { type DatabaseInputs, type Endpoint, endpointsOf } from "../database.js";
 import { type Login, sameLogin } from "../login.js";
 import { addressText, isVerified, tlsAdvice, tlsOptions } from "../server.js";
-import { whenNotBusy } from "../waiting.js";
+import { answerFrom, whenNotBusy } from "../waiting.js";
 import { ed25519Plugin } from "./mariadb/ed25519.js";
 
 export interface MysqlInputs extends DatabaseInputs {
@@ -235,7 +235,7 @@ async function connected<T>(
   let connection: Connection | undefined;
   let wasAccepted = false;
   try {
-    connection = await createConnection({
+    const signingIn = createConnection({
       stream,
       host: name,
       port,
@@ -253,12 +253,13 @@ async function connected<T>(
         client_ed25519: ed25519Plugin(login.password),
       },
       flags: ["-LOCAL_FILES"],
-    }).catch((error: unknown): never => {
+    });
+    connection = await answerFrom(step, addressText(endpoint), signingIn).catch((error: unknown): never => {
       throw signInFailure(error, login, endpoint, wasAccepted);
     });
     // A failure also rejects the query under way.
     connection.on("error", (): void => {});
-    return await work(connection);
+    return await answerFrom(step, addressText(endpoint), work(connection));
   } finally {
     await connection?.end().catch((): void => {});
     step.signal.removeEventListener("abort", hangUp);

@@ -1,11 +1,13 @@
 // Whether a role gets in at each address. The manager cannot read pg_hba.conf, so only a connection tells.
+
 import { isLockkeeperError, messageOf } from "../../common/errors.js";
 import { blocker, type Finding, warning } from "../../contract/finding.js";
 import { SignInFailed, signInFailureOf } from "../../contract/steps.js";
 import { rotatedUsers } from "../database.js";
 import { type Login, sameLogin } from "../login.js";
 import { addressText } from "../server.js";
-import { asksForPassword, signIn, waitUntil, whenThereIsRoom } from "./client.js";
+import { waitUntil, whenNotBusy } from "../waiting.js";
+import { asksForPassword, signIn } from "./client.js";
 import { asManager, closeIdle } from "./connection.js";
 import { addressesOf, type PostgresEndpoint, type PostgresStep } from "./inputs.js";
 import { standbyAt } from "./replicas.js";
@@ -70,7 +72,7 @@ async function accessAt(
     }
   };
   try {
-    if (await (isNext ? whenThereIsRoom(step, look) : look())) return [];
+    if (await (isNext ? whenNotBusy(step, look) : look())) return [];
     return [
       warning(`"${username}" is let in at ${addressText(at)} without a password (trust)`, hostRule(at, username)),
     ];

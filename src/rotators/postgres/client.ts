@@ -1,14 +1,13 @@
 // Connections to one address: what they may send, and what a failure to sign in means.
-import { setMaxListeners } from "node:events";
 import type { Socket } from "node:net";
 import type { Client, ClientConfig, PoolClient } from "pg";
 import { SECOND } from "../../common/duration.js";
 import { messageOf } from "../../common/errors.js";
-import { SignInFailed, type SignInFailure, signInFailureOf } from "../../contract/steps.js";
+import { SignInFailed, type SignInFailure } from "../../contract/steps.js";
 import { type Login, sameLogin } from "../login.js";
 import { addressText, isVerified, tlsAdvice, tlsOptions } from "../server.js";
-import { waitUntil as waitUpTo } from "../waiting.js";
-import { isNeon, isNeonPooler, type PostgresEndpoint, type PostgresStep, waitLimit } from "./inputs.js";
+import { answerFrom } from "../waiting.js";
+import { isNeon, isNeonPooler, type PostgresEndpoint, type PostgresStep } from "./inputs.js";
 import { signInSocket } from "./sockets.js";
 
 type Driver = Pick<typeof import("pg"), "Client" | "Pool"> & { GuardedClient: typeof Client };
@@ -177,41 +176,17 @@ export function processIdOf(client: Client | PoolClient): number {
   return (client as unknown as { processID: number }).processID;
 }
 
-/** Repeats `look` until it gives true. Returns false if the step has waited long enough. */
-export function waitUntil(step: PostgresStep, look: () => Promise<boolean>): Promise<boolean> {
-  return waitUpTo(step, look, waitLimit(step));
-}
-
-/** Waits its turn at a connection limit. */
-export async function whenThereIsRoom<T>(step: PostgresStep, connect: () => Promise<T>): Promise<T> {
-  let result: T | undefined;
-  let busy: unknown;
-  const connected = await waitUntil(step, async () => {
-    try {
-      result = await connect();
-      return true;
-    } catch (error) {
-      if (signInFailureOf(error) !== "busy") throw error;
-      busy = error;
-      return false;
-    }
-  });
-  if (!connected) throw busy;
-  return result as T;
-}
-
 export async function untilAborted<T>(
   client: Client | PoolClient,
   signal: AbortSignal,
   work: () => Promise<T>,
 ): Promise<T> {
   signal.throwIfAborted();
-  // A step tries its addresses side by side, and there can be any number of them.
-  setMaxListeners(0, signal);
   const hangUp = (): void => void socketOf(client).destroy();
+  const answer = answerFrom({ signal }, addressText(client as Client), work());
   signal.addEventListener("abort", hangUp);
   try {
-    return await work();
+    return await answer;
   } finally {
     signal.removeEventListener("abort", hangUp);
   }

@@ -1,4 +1,5 @@
 // The manager's connections, which are kept between steps.
+
 import type { Socket } from "node:net";
 import type { Pool, PoolClient, QueryResult } from "pg";
 import { withDeadline } from "../../common/deadline.js";
@@ -6,6 +7,7 @@ import { SECOND } from "../../common/duration.js";
 import { isLockkeeperError, LockkeeperError, messageOf } from "../../common/errors.js";
 import { TargetRefused } from "../../contract/steps.js";
 import { addressText } from "../server.js";
+import { answerFrom, whenNotBusy } from "../waiting.js";
 import {
   clientClass,
   clientConfig,
@@ -16,7 +18,6 @@ import {
   signInFailed,
   sqlState,
   untilAborted,
-  whenThereIsRoom,
 } from "./client.js";
 import { addressesOf, type PostgresEndpoint, type PostgresStep } from "./inputs.js";
 import { newSocket } from "./sockets.js";
@@ -93,14 +94,14 @@ async function withManager<T>(
   const pool = await managerPool(step, endpoint);
   const where = `PostgreSQL at ${addressText(endpoint)}`;
   const connect = (): Promise<PoolClient> =>
-    pool.connect().catch(async (cause: unknown): Promise<never> => {
+    answerFrom(step, addressText(endpoint), pool.connect()).catch(async (cause: unknown): Promise<never> => {
       const failure = signInFailed(endpoint, step.inputs.database.managingUser, cause);
       if (failure.reason === "busy") await closeIdle(step, endpoint, pool);
       throw failure;
     });
   let unanswered: LockkeeperError | undefined;
   for (;;) {
-    const client = await whenThereIsRoom(step, connect).catch((failure: unknown): never => {
+    const client = await whenNotBusy(step, connect).catch((failure: unknown): never => {
       throw unanswered ?? failure;
     });
     try {

@@ -2,6 +2,7 @@
 //
 // An ordinary rotation decides from the one query in `readRoles`. What takes more is done only when that query gives
 // a reason, and always in a dry run.
+
 import { messageOf } from "../../common/errors.js";
 import { blocker, type Finding, isBlocker } from "../../contract/finding.js";
 import type { Unfinished } from "../../contract/steps.js";
@@ -9,8 +10,9 @@ import { nextUser, rotatedUsers } from "../database.js";
 import { distinct, warningsIf } from "../findings.js";
 import { type Login, userInUse } from "../login.js";
 import { parseMarker } from "../marker.js";
+import { waitUntil } from "../waiting.js";
 import { accessObstacles, passwordlessAccess } from "./access.js";
-import { signIn, waitUntil } from "./client.js";
+import { signIn } from "./client.js";
 import { newSecret, rehearseWrite, writeAdvice } from "./fenced-write.js";
 import { addressesOf, type PostgresEndpoint, type PostgresStep } from "./inputs.js";
 import { passwordFile } from "./pooler.js";

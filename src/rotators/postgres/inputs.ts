@@ -1,5 +1,4 @@
 // What `postgres` adds to the inputs of the SQL rotators, and what follows from a host's name.
-import { parseDuration } from "../../common/duration.js";
 import type { SchemaObject } from "../../contract/schema.js";
 import type { Step } from "../../contract/steps.js";
 import {
@@ -141,11 +140,6 @@ export function isNeonPooler(place: Place): boolean {
 
 export function sendsPlainPassword(database: PostgresDatabase): boolean {
   return (database.passwordFormat ?? (isNeon(database) ? "plain" : "scram")) === "plain";
-}
-
-/** How long a step waits for something, leaving itself time to say what it waited for. */
-export function waitLimit({ inputs }: PostgresStep): number {
-  return 0.6 * parseDuration(String((inputs as { timeout?: string }).timeout ?? "60s"), "timeout");
 }
 
 interface Place {

@@ -27,8 +27,8 @@ import {
 } from "../leased-users.js";
 import type { Login } from "../login.js";
 import { userClaim } from "../server.js";
-import { keepTrying } from "../waiting.js";
-import { signIn, whenThereIsRoom } from "./client.js";
+import { keepTrying, whenNotBusy } from "../waiting.js";
+import { signIn } from "./client.js";
 import { asManager, managerTransaction } from "./connection.js";
 import { creationLock, dropRoles, refusedFor } from "./drop-roles.js";
 import { newSecret, type Secret } from "./fenced-write.js";
@@ -215,7 +215,7 @@ async function verify(step: PostgresStep, { roles }: LeasedUser, login: Login): 
   const key = JSON.stringify([main, roles]);
   try {
     if (performance.now() >= (signedIn.get(key) ?? 0)) {
-      await whenThereIsRoom(step, () => signIn(step, main, login));
+      await whenNotBusy(step, () => signIn(step, main, login));
       signedIn.set(key, performance.now() + SIGN_IN_COUNTS_FOR);
     }
     await Promise.all(further.map((endpoint) => keepTrying(step, () => signIn(step, endpoint, login))));

@@ -1,4 +1,5 @@
 // Ending passwords. A role has one, which the manager cannot read, so the marker says whose it is.
+
 import { LockkeeperError, messageOf } from "../../common/errors.js";
 import { signInFailureOf, TargetRefused } from "../../contract/steps.js";
 import { rotatedUsers } from "../database.js";
@@ -6,7 +7,8 @@ import { enforceFindings } from "../findings.js";
 import { type Login, refuseEndingManager, sameLogin } from "../login.js";
 import { fingerprint, NO_PASSWORD, parseMarker } from "../marker.js";
 import { addressText } from "../server.js";
-import { signIn, waitUntil } from "./client.js";
+import { waitUntil } from "../waiting.js";
+import { signIn } from "./client.js";
 import { asManager } from "./connection.js";
 import { fencedWrite } from "./fenced-write.js";
 import { addressesOf, isNeon, type PostgresStep } from "./inputs.js";

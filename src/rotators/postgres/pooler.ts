@@ -1,4 +1,5 @@
 // PgBouncer checks passwords itself and keeps its clients when their server sessions end.
+
 import type { Client } from "pg";
 import { withDeadline } from "../../common/deadline.js";
 import { SECOND } from "../../common/duration.js";
@@ -10,6 +11,7 @@ import { rotatedUsers } from "../database.js";
 import type { Login } from "../login.js";
 import { newPassword } from "../random.js";
 import { addressText } from "../server.js";
+import { whenNotBusy } from "../waiting.js";
 import {
   ignore,
   isPooled,
@@ -20,7 +22,6 @@ import {
   signInFailed,
   sqlState,
   untilAborted,
-  whenThereIsRoom,
   withClient,
 } from "./client.js";
 import { addressesOf, isNeon, type PostgresEndpoint, type PostgresStep } from "./inputs.js";
@@ -212,7 +213,7 @@ export function atConsole<T>(
 ): Promise<T> {
   const admin = step.inputs.database.poolerAdmin as Login;
   const endpoint = { ...pooler, database: "pgbouncer", loginSuffix: "" };
-  return whenThereIsRoom(step, () =>
+  return whenNotBusy(step, () =>
     withClient(step, endpoint, admin, async (client) => {
       await untilAborted(client, step.signal, () => client.connect()).catch((cause: unknown): never => {
         throw signInFailed(endpoint, admin, cause);

@@ -1,8 +1,9 @@
 // Waiting until the standbys that the primary reports have what was written.
+
 import { plural } from "../../common/text.js";
 import { blocker, type Finding, warning } from "../../contract/finding.js";
 import { addressText } from "../server.js";
-import { waitUntil } from "./client.js";
+import { waitUntil } from "../waiting.js";
 import { asManager } from "./connection.js";
 import { addressesOf, isNeon, type PostgresEndpoint, type PostgresStep } from "./inputs.js";
 import { identifier, literal } from "./sql.js";

@@ -1,4 +1,5 @@
 // Ending sessions: at each pooler first, then at the primary and at each standby.
+
 import { messageOf } from "../../common/errors.js";
 import { plural } from "../../common/text.js";
 import { blocker, type Finding, isBlocker, warning } from "../../contract/finding.js";
@@ -7,7 +8,7 @@ import { rotatedUsers } from "../database.js";
 import { type Login, sessionUsers } from "../login.js";
 import { addressText } from "../server.js";
 import { closeEverywhere } from "../sessions.js";
-import { waitUntil, whenThereIsRoom } from "./client.js";
+import { waitUntil, whenNotBusy } from "../waiting.js";
 import { asManager } from "./connection.js";
 import { addressesOf, type PostgresEndpoint, type PostgresStep } from "./inputs.js";
 import { consoleObstacles, dropClients, examine } from "./pooler.js";
@@ -76,7 +77,7 @@ async function reachOf(step: PostgresStep, roles: string[]): Promise<Reach> {
   for (const endpoint of further) {
     try {
       const login = step.current ?? step.inputs.database.managingUser;
-      const { pooled, isStandby } = await whenThereIsRoom(step, () => examine(step, endpoint, login));
+      const { pooled, isStandby } = await whenNotBusy(step, () => examine(step, endpoint, login));
       if (pooled) add(reach.poolers, endpoint, await consoleObstacles(step, endpoint, roles));
       if (!isStandby) continue;
       // Two addresses may lead to one standby.

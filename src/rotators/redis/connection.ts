@@ -3,7 +3,7 @@ import { isLockkeeperError, LockkeeperError, messageOf } from "../../common/erro
 import { SignInFailed, type SignInFailure, type Step } from "../../contract/steps.js";
 import type { Login } from "../login.js";
 import { type Address, addressText, type Ssl, tlsAdvice, tlsOptions } from "../server.js";
-import { whenNotBusy } from "../waiting.js";
+import { answerFrom, whenNotBusy } from "../waiting.js";
 
 export interface RedisInputs {
   nodes: Address[];
@@ -16,7 +16,7 @@ export interface RedisInputs {
 
 export type RedisStep = Step<RedisInputs, Login>;
 
-/** A connection to one server. `send` throws the code `redis-reply` when the server answers with an error. */
+/** A connection to one server. `send` throws the code `service-refused` when the server answers with an error. */
 export interface RedisNode {
   readonly address: string;
   send<Reply = string>(...command: string[]): Promise<Reply>;
@@ -82,8 +82,8 @@ async function connect(step: RedisStep, node: Address, login: Login, closers: ((
     if (client.isOpen) client.destroy();
   });
   try {
-    await client.connect();
-    await client.sendCommand(["AUTH", login.username, login.password]);
+    await answerFrom(step, address, client.connect());
+    await answerFrom(step, address, client.sendCommand(["AUTH", login.username, login.password]));
   } catch (error) {
     // A server that does not know AUTH quotes its arguments.
     const reason = messageOf(error).replace(/, with args beginning.*/s, "");
@@ -94,7 +94,7 @@ async function connect(step: RedisStep, node: Address, login: Login, closers: ((
     );
   }
   const send = <Reply>(...command: string[]): Promise<Reply> =>
-    client.sendCommand<Reply>(command).catch((error: unknown): never => {
+    answerFrom(step, address, client.sendCommand<Reply>(command)).catch((error: unknown): never => {
       const code = error instanceof ErrorReply ? "service-refused" : "target-failed";
       throw new LockkeeperError(code, `${command.slice(0, 2).join(" ")} failed on ${address}: ${messageOf(error)}`);
     });
