@@ -1,5 +1,5 @@
 // npm run simulate -- [--count N] [--first SEED] [--processes N] [--failures N] [--long] [--git] [--leases] [--trace]
-//   [--shape mongodb|rabbitmq|ldap]
+//   [--shape mongodb|rabbitmq|ldap|mariadb]
 import { availableParallelism } from "node:os";
 import { parseArgs } from "node:util";
 import { type Failure, type Result, report, simulate } from "./run.js";

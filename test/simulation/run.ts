@@ -166,8 +166,9 @@ export async function compile(folder: string, sabotage: Sabotage[]): Promise<str
   const plugin: Plugin = {
     name: "simulation",
     setup({ onResolve, onLoad }) {
+      onResolve({ filter: /^mysql2($|\/)/ }, () => ({ path: join(import.meta.dirname, "mariadb-server.ts") }));
       // With no driver in it, the program can reach nothing.
-      onResolve({ filter: /^(@aws-sdk\/|@redis\/|(pg|mysql2|ldapts|libsql)($|\/))/ }, ({ path }) => ({
+      onResolve({ filter: /^(@aws-sdk\/|@redis\/|(pg|ldapts|libsql)($|\/))/ }, ({ path }) => ({
         path,
         namespace: "driver",
       }));

@@ -1,8 +1,10 @@
 // The program that run.ts compiles. It plays a range of seeds in a process of its own, since it replaces the globals.
+
 import { createHash } from "node:crypto";
 import { loadAge } from "../../src/keyring/wrapper.js";
 import { leaseMoves } from "./leases/moves.js";
 import { playLeases } from "./leases/sequence.js";
+import { playOnMariadb } from "./mariadb.js";
 import { describe } from "./moves.js";
 import { rotators } from "./rotators.js";
 import type { Played, Request } from "./run.js";
@@ -23,7 +25,8 @@ const {
   trace,
   digests,
 }: Request = JSON.parse(process.argv[2]!);
-if (shape) rotators.pair = twoUsers(shape);
+if (shape === "mariadb") playOnMariadb();
+else if (shape) rotators.pair = twoUsers(shape);
 replaceGlobals();
 // Loading it draws random bytes, which the first sequence would otherwise lack.
 await loadAge();
@@ -33,10 +36,11 @@ process.on("unhandledRejection", (error: any) =>
   violate("Settles", "a process died of an unhandled rejection", String(error?.stack ?? error)),
 );
 
+const shaped = shape === "mariadb" ? ["pair", "dual"] : ["pair"];
 const sorts = new Set<string>();
 for (let seed = first; seed < first + count && sorts.size < (wanted ?? Number.POSITIVE_INFINITY); seed++) {
   if (inGit && !sequenceOf(seed).plan.inGit) continue;
-  if (shape && !sequenceOf(seed).plan.rotators.some(({ kind }) => kind === "pair")) continue;
+  if (shape && !sequenceOf(seed).plan.rotators.some(({ kind }) => shaped.includes(kind))) continue;
   const played = await playSeed(seed);
   const { user, system } = process.cpuUsage();
   console.log(JSON.stringify({ ...played, seconds: (user + system) / 1e6 } satisfies Played));

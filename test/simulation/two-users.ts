@@ -7,7 +7,7 @@ import { asManager, endSessions, rotators, setPasswords, shared } from "./rotato
 import { accountAt, MANAGER_PASSWORD, newPassword, world } from "./world.js";
 
 /** MongoDB's users always have a password, so one is ended by another that nobody keeps. RabbitMQ's can have none. */
-export type Shape = "mongodb" | "rabbitmq" | "ldap";
+export type Shape = "mongodb" | "rabbitmq" | "ldap" | "mariadb";
 
 const manager = (step, removesPasswords: boolean) => {
   const { inputs } = step;
@@ -65,12 +65,15 @@ export function twoUsers(shape: Shape): Rotator {
     ...inputs,
     rotateUsers: { username1: inputs.users?.[0], username2: inputs.users?.[1] },
   });
-  const steps = Object.entries<any>(real).flatMap(([name, step]) => {
-    const renamed = (first) => ("signal" in first ? { ...first, inputs: named(first.inputs) } : named(first));
-    return typeof step === "function" ? [[name, (first, ...rest) => step(renamed(first), ...rest)]] : [];
-  });
-  const own = defineRotator<any, any>({ ...definition, ...Object.fromEntries(steps) });
+  const own = defineRotator<any, any>({ ...definition, ...withInputs(real, named) });
   // Who signs in is told as for the other shapes.
   const { pair } = rotators;
   return { ...own, steps: (given) => ({ ...own.steps!(given)!, usage: pair.steps!(given)!.usage }) };
+}
+
+/** The functions among `steps`, for inputs that `named` turns into theirs. */
+export function withInputs(steps: object, named: (inputs: any) => object): any {
+  const renamed = (first) => ("signal" in first ? { ...first, inputs: named(first.inputs) } : named(first));
+  const functions = Object.entries(steps).filter(([, step]) => typeof step === "function");
+  return Object.fromEntries(functions.map(([name, step]) => [name, (first, ...rest) => step(renamed(first), ...rest)]));
 }
