@@ -55,6 +55,8 @@ export interface Leases<Inputs = JsonObject> {
   end(step: LeaseStep<Inputs>, users: readonly LeasedUser[]): Promise<void>;
   /** Every leased user at the target. A restored store asks, since it is behind. */
   list(step: LeaseStep<Inputs>): Promise<Pick<LeasedUser, "username" | "expiresAt" | "note">[]>;
+  /** Throws if the manager has lost a right that making or dropping a user needs. The watch asks. Changes nothing. */
+  checkAccess?(step: LeaseStep<Inputs>): Promise<void>;
 }
 
 export interface LeaseInputs {

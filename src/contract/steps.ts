@@ -116,8 +116,8 @@ export interface Steps<Inputs = JsonObject, Credential = Json, Plan = Json> {
    */
   expiry?(step: Step<Inputs, Credential>, credential: Credential): number | undefined | Promise<number | undefined>;
   /**
-   * Throws if the manager has lost a right that the next rotation needs, or the account that it goes to is gone. The
-   * watch calls it once a day, after `survey`. Changes nothing.
+   * Throws if the next rotation would be refused, as when the manager has lost a right or the account that it goes to is
+   * gone. The watch calls it once a day, after `survey`. Changes nothing.
    */
   checkAccess?(step: Step<Inputs, Credential>): void | Promise<void>;
   /** Whether `apply` itself ends `previous`, as it does where the target has two slots. Otherwise `retire` ends it. */

@@ -29,7 +29,10 @@ export async function checkLeaseManagers(
     try {
       const { access } = await site;
       await managers.sparingly(managerKey(await site), ports.clock.now(), () =>
-        callTarget(ports, { environment, path, access }, (leases, step) => leases.list(step)),
+        callTarget(ports, { environment, path, access }, async (leases, step) => {
+          await leases.list(step);
+          await leases.checkAccess?.(step);
+        }),
       );
     } catch (error) {
       const dead = isLockkeeperError(error, "target-refused") && isDead(signInFailureOf(error));

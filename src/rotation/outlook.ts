@@ -5,7 +5,7 @@ import { isLockkeeperError } from "../common/errors.js";
 import { canonicalJson, type Json } from "../common/json.js";
 import { signInFailureOf } from "../contract/steps.js";
 import type { Outlook, RotatorRecord } from "../credentials/records.js";
-import { liveOf, plainValue } from "../credentials/state.js";
+import { liveOf, plainValue, plannedOf } from "../credentials/state.js";
 import type { ResolvedRotator } from "../environments/resolved-rotator.js";
 
 /** The worker uses a manager once a day. A rotation has used it too. */
@@ -59,7 +59,8 @@ export class ManagerChecks {
 async function expiryOf(rotator: ResolvedRotator): Promise<number | undefined> {
   const { steps, record } = rotator;
   await rotator.call("survey", (step) => steps?.survey?.(step));
-  await rotator.call("checkAccess", (step) => steps?.checkAccess?.(step));
+  // A rotation that has begun is past these checks, and what it has written could fail them.
+  if (!plannedOf(record)) await rotator.call("checkAccess", (step) => steps?.checkAccess?.(step));
   return rotator.call("expiry", (step) => steps?.expiry?.(step, plainValue(liveOf(record)) as Json));
 }
 

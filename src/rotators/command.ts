@@ -194,6 +194,9 @@ function offeredSteps(inputs: Inputs | null): Steps | undefined {
       return credentialFrom(step, "apply", { ...flags(step), plan });
     },
     verify,
+    ...(offered.includes("inspect") && {
+      checkAccess: async (step: CommandStep): Promise<void> => enforceFindings(step, await obstacles(step)),
+    }),
     ...(inputs.verifyCountsAsUse && { verifyCountsAsUse: true }),
     ...Object.fromEntries(Object.entries(optional).filter(([name]) => offered.includes(name as StepName))),
   };

@@ -79,6 +79,8 @@ export interface Manager<User extends Account> {
   lacks?(user: User): Finding[];
   /** Why this user could not be given a password, or could not sign in with one. `plan` may have been applied already. */
   faultsOf(user: User, plan?: Login): Finding[] | Promise<Finding[]>;
+  /** Whether an obstacle goes away by itself, so that the watch need not report it. */
+  passesWithTime?(finding: Finding): boolean;
   /** Whether somebody has given the user more than one password, where the target allows that. A write leaves one. */
   hasSeveral?(user: User): boolean;
   /** For the dry run of a revocation: why the password of the user that it leaves could not be ended. */
@@ -247,10 +249,8 @@ class Users<Inputs extends TwoUserInputs, User extends Account> {
   }
 
   async checkAccess(): Promise<void> {
-    const next = nextUser(this.step.inputs, this.step.current);
-    const users = await this.#readAll();
-    const user = users.find(({ username }) => username === next);
-    enforceFindings(this.step, user ? (this.manager.lacks?.(user) ?? []) : [this.#missing(next, users[0])]);
+    const lasting = (await this.obstacles()).filter((finding) => !this.manager.passesWithTime?.(finding));
+    enforceFindings(this.step, lasting);
   }
 
   /** Whether a rotation may go on. The dry run reports these, and `prepare` stops at a blocker among them. */

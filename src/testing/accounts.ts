@@ -47,6 +47,20 @@ export const ACCOUNT_RULES: Rules<Rehearsal> = {
     demand(after.hasOthers !== false, "survey misses a credential that is neither current nor previous");
   },
 
+  async "checkAccess changes nothing, and passes where a rotation would"(rehearsal: Rehearsal): Promise<void> {
+    const { steps } = rehearsal;
+    if (!steps.checkAccess) return;
+    for (let turn = 0; turn < 2; turn++) {
+      await rehearsal.rotate();
+      await rehearsal.demandNoChange("checkAccess", async () => {
+        demand(
+          await succeeds(() => steps.checkAccess?.(rehearsal.step())),
+          "checkAccess refuses a target that rotates",
+        );
+      });
+    }
+  },
+
   async "retireOthers ends all but current and previous, and can be repeated"(rehearsal: Rehearsal): Promise<void> {
     const { steps } = rehearsal;
     if (!steps.retireOthers) return;

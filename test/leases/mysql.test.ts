@@ -47,6 +47,14 @@ describeWith(["mysql"], "mysql-user", (env) => {
     expect([await exists(user), await keeper.problems()]).toEqual([false, []]);
   });
 
+  it.each(["CREATE USER", "CONNECTION_ADMIN"])("has a problem once its manager has lost %s", async (right) => {
+    const { keeper, sql, manager } = await setUp();
+    expect((await keeper.status({ verify: true })).problems).toEqual([]);
+    await sql(`REVOKE ${right} ON *.* FROM ?`, [manager]);
+    const message = expect.stringContaining(right);
+    expect((await keeper.status({ verify: true })).problems).toMatchObject([{ kind: "manager", message }]);
+  });
+
   it("ends the lease of a user that was dropped by hand", async () => {
     const { keeper, sql } = await setUp();
     const { id, username } = await lease(keeper);

@@ -60,6 +60,14 @@ describeWith(["postgres", "pgbouncer"], "postgres-user", (env) => {
     expect([queries.length, flushes.length]).toEqual([2, 1]);
   });
 
+  it("has a problem once its manager may sign in and not make users", async () => {
+    const { keeper, sql, manager } = await setUp();
+    expect((await keeper.status({ verify: true })).problems).toEqual([]);
+    await sql(`ALTER ROLE ${manager} NOCREATEROLE`);
+    const message = expect.stringContaining("CREATEROLE; mend that");
+    expect((await keeper.status({ verify: true })).problems).toMatchObject([{ kind: "manager", message }]);
+  });
+
   it("makes a user with the roles, and an expiry that the server enforces", async () => {
     const { keeper, connect, sql, role, works, database } = await setUp();
     const user = await lease(keeper);

@@ -172,6 +172,7 @@ describe("the azure-app-secret rotator", () => {
     spoil(target);
     expect(await blockers(target.run)).toEqual([expect.stringContaining(message)]);
     await expect(target.run.prepare()).rejects.toThrow(message);
+    await expect(target.run.steps.checkAccess(target.run.step())).rejects.toThrow(message);
   });
 
   it("obeys the outbound rules", async () => {

@@ -51,6 +51,7 @@ describe("the command rotator", () => {
     inputs.command = shell(`grep -q '"endSessions":true' && echo '[{"severity":"error","message":"no","fix":"x"}]'; :`);
     await run.prepare();
     await expect(run.prepare({ revoke: { endSessions: true } })).rejects.toMatchObject(refusal(/^no\./));
+    await expect(run.steps.checkAccess(run.step({ revoke: { endSessions: true } }))).rejects.toThrow(/^no\./);
     await expect(run.steps.retire(run.step(), "key")).rejects.toThrow("still signs in");
   });
 

@@ -97,6 +97,8 @@ describe("the rotator contract", () => {
     ["survey misses a credential", () => ({ survey: () => ({ hasOthers: false }) })],
     ["survey takes current or previous", () => ({ survey: () => ({ hasOthers: true }) })],
     ["survey misses the fence", () => ({ survey: () => ({ fence: 0 }) })],
+    ["checkAccess changed the credentials", ({ mint }) => ({ checkAccess: () => void mint("trial") })],
+    ["checkAccess refuses a target that rotates", () => ({ checkAccess: () => Promise.reject(new Error("no")) })],
     ["survives retireOthers", () => ({ retireOthers: () => {} })],
     [
       "retireOthers ended the previous",

@@ -75,6 +75,7 @@ const SETTINGS: Setting<any>[] = [
     prepare: ({ policy }) => policy({ pwdMinAge: "86400" }),
     passes: false,
     says: /too young.*pwdMinAge/s,
+    unwatched: true,
   },
   {
     name: "a minimum age that the leaked password has not reached",

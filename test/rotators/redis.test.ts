@@ -49,6 +49,7 @@ describeWith(["valkey"], "the redis rotator", (env) => {
     const server = await ownServer({ configFile: false });
     const { run, inputs } = await rehearse(redisTarget(env, server));
     await expect(run.prepare()).rejects.toMatchObject(refusal(new RegExp(`:${server.port} cannot save its users`)));
+    await expect(run.steps.checkAccess(run.step())).rejects.toThrow("neither an ACL file nor a configuration file");
     inputs.requirePersistence = false;
     await run.rotate();
     expect(run.warnings.at(-1)).toContain(`:${server.port} will forget the change`);
@@ -59,6 +60,20 @@ describeWith(["valkey"], "the redis rotator", (env) => {
     await admins[1]!.sendCommand(["ACL", "SETUSER", manager, "-acl|save"]);
     expect(await inspect(run)).toMatchObject([{ severity: "error", message: expect.stringContaining("acl|save") }]);
     await expect(run.rotate()).rejects.toMatchObject(refusal(/cannot save/));
+  });
+
+  it("shows the watch a lost right to write or to save, and saves nothing for it", async () => {
+    const server = await ownServer();
+    const { run, everywhere, manager } = await rehearse(redisTarget(server));
+    await run.rotate();
+    await everywhere("CONFIG", "RESETSTAT");
+    await run.steps.checkAccess(run.step());
+    expect(String(await everywhere("INFO", "commandstats"))).not.toMatch(/acl\|save|config\|rewrite/);
+    for (const right of ["acl|setuser", "acl|save", "config|rewrite"]) {
+      await everywhere("ACL", "SETUSER", manager, `-${right}`);
+      await expect(run.steps.checkAccess(run.step())).rejects.toThrow(right);
+      await everywhere("ACL", "SETUSER", manager, `+${right}`);
+    }
   });
 
   it("refuses to leave out a replica or its primary", async () => {

@@ -206,6 +206,15 @@ describe("snowflake-user", () => {
     expect(api.statements.join()).not.toContain("ALTER");
   });
 
+  it("has a problem once a stranger's key is in the slot that the next rotation needs", async () => {
+    const { stranger, keeper, rotate } = await inStore();
+    await rotate();
+    expect((await keeper.status({ verify: true })).problems).toEqual([]);
+    await stranger("RSA_PUBLIC_KEY_2");
+    const message = expect.stringContaining("holds a key that lockkeeper did not make");
+    expect((await keeper.status({ verify: true })).problems).toMatchObject([{ kind: "manager", message }]);
+  });
+
   it("says that it could not try the right to write, and changes nothing without it", async () => {
     const { user, keeper, rotate, open } = await inStore();
     for (const _ of [1, 2]) await rotate();

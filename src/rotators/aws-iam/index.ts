@@ -75,6 +75,8 @@ export const awsIam: Rotator = defineRotator<IamInputs, AccessKey, Plan>({
   survey: (step: IamStep): Promise<Survey> =>
     withUser(step, async (user) => ({ hasOthers: unrecordedKeys(step, await user.keys()).length > 0 })),
 
+  checkAccess: async (step: IamStep): Promise<void> => enforceFindings(step, await obstacles(step)),
+
   async prepare(step: IamStep): Promise<Plan> {
     enforceFindings(step, await obstacles(step));
     return { rotation: randomUUID() };

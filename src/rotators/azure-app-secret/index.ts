@@ -84,6 +84,9 @@ export const azureAppSecret: Rotator = defineRotator<AppInputs, AppSecret, Plan>
     return Date.parse(end ?? "") || undefined;
   },
 
+  checkAccess: async (step: AppStep): Promise<void> =>
+    enforceFindings(step, await obstacles(step, await openApplication(step))),
+
   async prepare(step: AppStep): Promise<Plan> {
     enforceFindings(step, await obstacles(step, await openApplication(step)));
     return { label: labelPrefix(step) + randomBytes(6).toString("hex") };

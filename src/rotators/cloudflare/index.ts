@@ -82,6 +82,9 @@ export const cloudflare: Rotator = defineRotator<CloudflareInputs, Token, Plan>(
   expiry: (_step: CloudflareStep, { expiresOn }: Token): number | undefined =>
     expiresOn === undefined ? undefined : Date.parse(expiresOn),
 
+  checkAccess: async (step: CloudflareStep): Promise<void> =>
+    enforceFindings(step, await obstacles(step, await listTokens(step))),
+
   async prepare(step: CloudflareStep): Promise<Plan> {
     const tokens = await listTokens(step);
     enforceFindings(step, await obstacles(step, tokens));

@@ -33,7 +33,7 @@ export const RESULT = {
   noOperation: 0x410e,
 };
 
-const PASSWORD_MODIFY = "1.3.6.1.4.1.4203.1.11.1";
+export const PASSWORD_MODIFY = "1.3.6.1.4.1.4203.1.11.1";
 const PASSWORD_POLICY = "1.3.6.1.4.1.42.2.27.8.5.1";
 const NO_OP = "1.3.6.1.4.1.4203.666.5.2";
 const LDAPS_PORTS = [636, 1636];

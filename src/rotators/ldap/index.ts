@@ -58,11 +58,8 @@ const spelledAsGiven: Rotator = defineTwoUserRotator<LdapInputs, User>({
 
 type Definition = RotatorDefinition<LdapInputs, Login, Login>;
 
-/** The steps that are given a step, and perhaps a login. */
-const STEPS = [
-  ...["survey", "prepare", "apply", "verify", "retire", "retireOthers", "abandon", "repair"],
-  ...["adopt", "inspect", "revived", "expiry", "usage"],
-];
+/** These are given the inputs. Every other function of a definition is given a step, and perhaps a login. */
+const OF_INPUTS = ["check", "claims", "accountsOf", "nextAccounts", "applyEndsPrevious"];
 
 /**
  * The shared code tells users apart by their text. So a login on record is given the inputs' spelling of its DN, or an
@@ -79,15 +76,16 @@ function respelling(definition: Definition): Definition {
     const name = typeof username === "string" && names.find((each) => sameDn(each, username));
     return name ? { ...login, username: name } : login;
   };
-  const steps = STEPS.map((name) => [
-    name,
-    (step: LdapStep, ...rest: unknown[]): unknown => {
-      const { inputs, current, previous } = step;
-      const run = definition[name as keyof Definition] as (...given: unknown[]) => unknown;
-      const respelt = { ...step, current: spell(inputs, current), previous: spell(inputs, previous) };
-      return run(respelt, ...rest.map((each) => spell(inputs, each)));
-    },
-  ]);
+  const steps = Object.entries(definition)
+    .filter(([name, member]) => typeof member === "function" && !OF_INPUTS.includes(name))
+    .map(([name, run]) => [
+      name,
+      (step: LdapStep, ...rest: unknown[]): unknown => {
+        const { inputs, current, previous } = step;
+        const respelt = { ...step, current: spell(inputs, current), previous: spell(inputs, previous) };
+        return run(respelt, ...rest.map((each) => spell(inputs, each)));
+      },
+    ]);
   return {
     ...definition,
     ...Object.fromEntries(steps),

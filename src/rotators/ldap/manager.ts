@@ -11,7 +11,16 @@ import { DIGITS, draw, LOWER, shuffled, UPPER } from "../random.js";
 import { addressText } from "../server.js";
 import type { AccountMarker, AccountWrite, Manager } from "../two-users.js";
 import { keepTrying, longestWait } from "../waiting.js";
-import { asManager, bound, type Change, type Directory, type Entry, isResult, RESULT } from "./connection.js";
+import {
+  asManager,
+  bound,
+  type Change,
+  type Directory,
+  type Entry,
+  isResult,
+  PASSWORD_MODIFY,
+  RESULT,
+} from "./connection.js";
 import { isWithin, ldif, sameDn } from "./dn.js";
 import { accessFix, holds, markerAttribute, OTHER_SECRETS, readUser, type User } from "./entry.js";
 import { DEFAULTS, endpointsOf, type LdapInputs, type LdapStep } from "./inputs.js";
@@ -19,8 +28,9 @@ import { disabled } from "./sign-in.js";
 import { firstUseFindings } from "./usage.js";
 
 const ACTIVE_DIRECTORY = ["1.2.840.113556.1.4.800", "1.2.840.113556.1.4.1851"];
-const PASSWORD_MODIFY = "1.3.6.1.4.1.4203.1.11.1";
 const MEMBER_ATTRIBUTES = ["member", "uniqueMember", "roleOccupant"];
+/** How a server refuses a change within pwdMinAge. */
+const TOO_YOUNG = /too young/i;
 const REMOVE_PASSWORD: Change = ["replace", "userPassword", []];
 
 /** Two of each kind of character, as quality checks ask. None needs escaping in a URL or a shell. */
@@ -197,6 +207,10 @@ export class LdapManager implements Manager<User> {
     return [...found, ...this.#expiry(user), ...(await this.#rehearse(user, changes))];
   }
 
+  passesWithTime({ message }: Finding): boolean {
+    return TOO_YOUNG.test(message);
+  }
+
   async cannotEnd(user: User): Promise<Finding[]> {
     try {
       await this.directory.rehearse(user.entry.dn, [...this.#rehearsedMarker(user), REMOVE_PASSWORD]);
@@ -230,7 +244,7 @@ export class LdapManager implements Manager<User> {
     const exempt = "give the manager manage access to userPassword, which the policy does not bind";
     if (isResult(error, RESULT.referral) || /shadow context|operation restricted/i.test(message))
       return blocker(message, "set directory.host to the provider, which takes writes; no referral is followed");
-    if (/too young/i.test(message)) return blocker(message, `wait for pwdMinAge to pass, or ${exempt}`);
+    if (TOO_YOUNG.test(message)) return blocker(message, `wait for pwdMinAge to pass, or ${exempt}`);
     if (/old password|history/i.test(message)) return blocker(message, exempt);
     if (isResult(error, RESULT.constraintViolation) && /password/i.test(messageOf(error)))
       return blocker(message, `set a passwordLength that the policy allows, or ${exempt}`);

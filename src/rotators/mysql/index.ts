@@ -22,7 +22,6 @@ import * as onMysql from "./passwords.js";
 import { passwordFor } from "./policy.js";
 import { readExpiry } from "./profile.js";
 import { unseenCopies } from "./replicas.js";
-import { lacksCreateUser, managerRights } from "./rights.js";
 import { endSessions, sessionObstacles } from "./sessions.js";
 import { usage } from "./usage.js";
 
@@ -73,8 +72,7 @@ export const mysql: Rotator = defineRotator<MysqlInputs, Login>({
     });
   },
 
-  checkAccess: (step: MysqlStep): Promise<void> =>
-    asManager(step, async (manager) => enforceFindings(step, lacksCreateUser(await managerRights(manager)))),
+  checkAccess: async (step: MysqlStep): Promise<void> => enforceFindings(step, (await decide(step)).findings),
 
   expiry: (step: MysqlStep, { username }: Login): Promise<number | undefined> =>
     asManager(step, async (manager) => {

@@ -1,4 +1,5 @@
 // The provider `mysql-user`. MySQL cannot expire an account at a time, so that rests on a worker.
+
 import { DAY } from "../../common/duration.js";
 import { LockkeeperError, messageOf } from "../../common/errors.js";
 import type { JsonObject } from "../../common/json.js";
@@ -14,6 +15,7 @@ import { type Marked, reveal } from "../../contract/marked.js";
 import type { Provider } from "../../contract/plugin.js";
 import { TargetRefused } from "../../contract/steps.js";
 import { databaseFaults, databaseInputs, endpointsOf } from "../database.js";
+import { enforceFindings } from "../findings.js";
 import {
   asRotatorStep,
   leasedName,
@@ -32,7 +34,7 @@ import { accountOf, handOverDefinitions } from "./definers.js";
 import { notedAccounts, writeNote } from "./mariadb/accounts.js";
 import { createUser, dropUsers } from "./mariadb/leased-user.js";
 import { passwordFor, readPolicy } from "./policy.js";
-import { managerRights } from "./rights.js";
+import { lacksCreateUser, managerRights } from "./rights.js";
 import { endOnServer, endSessions, wayToEndSessions } from "./sessions.js";
 
 type Step = LeaseStep<UserInputs>;
@@ -49,6 +51,12 @@ const leases: Leases<UserInputs> = {
   create,
   end,
   list: (step: Step): Promise<Kept[]> => asManager(stepOf(step), (manager) => leasedAccounts(manager)),
+
+  checkAccess: (step: Step): Promise<void> =>
+    asManager(stepOf(step), async (manager) => {
+      enforceFindings(step, lacksCreateUser(await managerRights(manager)));
+      await killerOf(manager);
+    }),
 
   async extend(step: Step, user: LeasedUser): Promise<void> {
     const isThere = await asManager(stepOf(step), async (manager) => {

@@ -73,6 +73,10 @@ export const postgres: Rotator = defineRotator<PostgresInputs, Login, Plan>({
     return { fence: Math.max(0, ...[...draft.roles.users.values()].map(({ comment }) => parseMarker(comment).fence)) };
   },
 
+  async checkAccess(step: PostgresStep): Promise<void> {
+    await checkedDraft(step);
+  },
+
   async expiry(step: PostgresStep, login: Login): Promise<number | undefined> {
     const { username } = roleLogin(step, login);
     const validUntil = (await readRoles(byRole(step), [username])).users.get(username)?.validUntil;
@@ -80,9 +84,8 @@ export const postgres: Rotator = defineRotator<PostgresInputs, Login, Plan>({
   },
 
   async prepare(step: PostgresStep): Promise<Plan> {
-    const draft = surveyed.take(step, surveyKey(step)) ?? (await startDraft(step));
-    const { password, salt, roles } = draft;
-    enforceFindings(step, await obstaclesTo(byRole(step), roles));
+    const draft = await checkedDraft(step);
+    const { password, salt } = draft;
     prepared.put(step, salt + password, draft);
     return { username: nextUser(step.inputs, step.current), password, salt };
   },
@@ -140,6 +143,13 @@ async function startDraft(given: PostgresStep): Promise<Draft> {
   const roles = await readRoles(step, rotatedUsers(step.inputs), true);
   enforceFindings(step, foreignRoles(step, roles.users.values()));
   return { ...secret, roles };
+}
+
+/** Throws unless a rotation may go on. */
+async function checkedDraft(step: PostgresStep): Promise<Draft> {
+  const draft = surveyed.take(step, surveyKey(step)) ?? (await startDraft(step));
+  enforceFindings(step, await obstaclesTo(byRole(step), draft.roles));
+  return draft;
 }
 
 /** Holds a written password back until a failover would not lose it. It never claims that nothing has changed. */

@@ -1,4 +1,5 @@
 // The provider `postgres-user`: making a leased role. `drop-roles.ts` ends one.
+
 import { MINUTE } from "../../common/duration.js";
 import { LockkeeperError, messageOf } from "../../common/errors.js";
 import type { JsonObject } from "../../common/json.js";
@@ -41,7 +42,8 @@ import {
   type PostgresStep,
   sendsPlainPassword,
 } from "./inputs.js";
-import { plainPasswordObstacles } from "./rights.js";
+import { lacksCreateRole, plainPasswordObstacles } from "./rights.js";
+import { readRoles } from "./roles.js";
 import { identifier, literal } from "./sql.js";
 
 type Inputs = UserInputs<PostgresDatabase>;
@@ -70,7 +72,12 @@ const leases: Leases<Inputs> = {
 
   end: (step: LeaseStep<Inputs>, users: readonly LeasedUser[]): Promise<void> => dropRoles(stepOf(step), users),
 
-  async list(step: LeaseStep<Inputs>) {
+  async checkAccess(given: LeaseStep<Inputs>): Promise<void> {
+    const step = stepOf(given);
+    enforceFindings(step, lacksCreateRole(step, await readRoles(step, [])));
+  },
+
+  async list(step: LeaseStep<Inputs>): ReturnType<Leases["list"]> {
     const rows = await asManager<{ username: string; comment: string | null; until: number }>(
       stepOf(step),
       `SELECT rolname AS username, shobj_description(oid, 'pg_authid') AS comment,

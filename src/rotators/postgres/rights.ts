@@ -50,14 +50,17 @@ export function missingRights(step: PostgresStep, roles: Roles, role: Role): Fin
     return [blocker(`only a superuser may change ${user}`, `ALTER ROLE ${user} NOSUPERUSER NOREPLICATION;`)];
   }
   const manager = identifier(step.inputs.database.managingUser.username);
-  const found: Finding[] = [];
-  if (!roles.manager.createsRoles) {
-    found.push(blocker(`the manager ${manager} lacks CREATEROLE`, `ALTER ROLE ${manager} CREATEROLE;`));
-  }
+  const found = lacksCreateRole(step, roles);
   if (roles.needsAdminOption && !role.managerIsAdmin) {
     found.push(blocker(`the manager ${manager} lacks the ADMIN option on ${user}`, grantAdmin(step, role.name)));
   }
   return found;
+}
+
+export function lacksCreateRole({ inputs }: PostgresStep, roles: Roles): Finding[] {
+  if (roles.manager.isSuperuser || roles.manager.createsRoles) return [];
+  const manager = identifier(inputs.database.managingUser.username);
+  return [blocker(`the manager ${manager} lacks CREATEROLE`, `ALTER ROLE ${manager} CREATEROLE;`)];
 }
 
 export function grantAdmin({ inputs }: PostgresStep, username: string): string {

@@ -3,7 +3,7 @@ import { mapLimited } from "../../common/concurrency.js";
 import { LockkeeperError } from "../../common/errors.js";
 import { TargetRefused } from "../../contract/steps.js";
 import type { Login } from "../login.js";
-import { asManager, isErrorReply, type RedisNode, type RedisStep } from "./connection.js";
+import { asManager, isErrorReply, type RedisNode, type RedisStep, unlessRefused } from "./connection.js";
 
 export interface AclUser {
   flags: string[];
@@ -131,6 +131,19 @@ export async function save(node: RedisNode): Promise<string | undefined> {
     if (!isErrorReply(error)) throw error;
     return error.message;
   }
+}
+
+/** Why `save` would fail, as far as that shows without saving. Redis 6 has no ACL DRYRUN, and so shows no lost right. */
+export async function foreseeSave(node: RedisNode, manager: Login): Promise<string | undefined> {
+  const denialOf = async (...command: string[]): Promise<string | undefined> => {
+    const reply = await unlessRefused(node.send("ACL", "DRYRUN", manager.username, ...command));
+    return reply === undefined || reply === "OK" ? undefined : `NOPERM ${reply}`;
+  };
+  const denial = await denialOf("ACL", "SAVE");
+  const [, aclFile] = (await unlessRefused(node.send<string[]>("CONFIG", "GET", "aclfile"))) ?? [];
+  if (denial !== undefined || aclFile !== "") return denial;
+  const hasConfigFile = /^config_file:\S/m.test(await node.send("INFO", "server"));
+  return hasConfigFile ? denialOf("CONFIG", "REWRITE") : "it has neither an ACL file nor a configuration file";
 }
 
 async function persist(step: RedisStep, node: RedisNode): Promise<void> {

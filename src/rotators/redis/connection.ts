@@ -66,6 +66,13 @@ export function isErrorReply(error: unknown): error is LockkeeperError {
   return isLockkeeperError(error, "service-refused");
 }
 
+/** Nothing if the server answers with an error. */
+export function unlessRefused<T>(reply: Promise<T>): Promise<T | undefined> {
+  return reply.catch((error: unknown): undefined => {
+    if (!isErrorReply(error)) throw error;
+  });
+}
+
 async function connect(step: RedisStep, node: Address, login: Login, closers: (() => void)[]): Promise<RedisNode> {
   const { host, port } = node;
   const address = addressText(node);

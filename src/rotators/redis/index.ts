@@ -18,7 +18,7 @@ import { newPassword } from "../random.js";
 import { ADDRESS_PROPERTIES, SSL_SCHEMA, userClaim } from "../server.js";
 import { closeEverywhere } from "../sessions.js";
 import { whenNotBusy } from "../waiting.js";
-import { changePasswords, hashOf, hasOtherAccess, otherHashes, readUser } from "./acl.js";
+import { changePasswords, foreseeSave, hashOf, hasOtherAccess, otherHashes, readUser } from "./acl.js";
 import { asManager, type RedisInputs, type RedisNode, type RedisStep, signIn } from "./connection.js";
 import {
   advice,
@@ -94,6 +94,12 @@ export const redis: Rotator = defineRotator<RedisInputs, Login, Plan>({
     asManager(step, async (nodes) => {
       const users = await Promise.all(nodes.map((node) => readUser(node, step.inputs.username)));
       return { hasOthers: otherHashes(users, recordedLogins(step)).length > 0 };
+    }),
+
+  checkAccess: (step: RedisStep): Promise<void> =>
+    asManager(step, async (nodes) => {
+      const mayNotSave = (node: RedisNode): Promise<string | undefined> => foreseeSave(node, step.inputs.managingUser);
+      enforceFindings(step, await obstacles(step, await readNodes(step, nodes), mayNotSave));
     }),
 
   prepare(step: RedisStep): Promise<Plan> {

@@ -3,7 +3,7 @@ import { plural } from "../../common/text.js";
 import { blocker, type Finding, isBlocker, warning } from "../../contract/finding.js";
 import { ADOPT_OR_FORCE, userInUse } from "../login.js";
 import { type AclUser, type Client, hashOf, hasOtherAccess, listClients, otherHashes, readUser, save } from "./acl.js";
-import { isErrorReply, type RedisNode, type RedisStep } from "./connection.js";
+import { isErrorReply, type RedisNode, type RedisStep, unlessRefused } from "./connection.js";
 
 export const MANAGER_RULES = "+acl +info +config|get +config|rewrite +client|list +client|kill +cluster|info";
 /** No client has this id, so closing it only tries the right to. */
@@ -45,8 +45,8 @@ export function readNodes({ inputs }: RedisStep, nodes: RedisNode[]): Promise<No
   );
 }
 
-/** Why the next rotation would fail or be unsafe. */
-export async function obstacles(step: RedisStep, states: NodeState[]): Promise<Finding[]> {
+/** Why the next rotation would fail or be unsafe. `trySave` says why a node cannot save its users. */
+export async function obstacles(step: RedisStep, states: NodeState[], trySave: typeof save = save): Promise<Finding[]> {
   const found = [
     ...states.flatMap((node) => userFindings(step, node)),
     ...(step.inputs.allowUnlistedNodes ? [] : unlistedNodes(states, ", or set allowUnlistedNodes: true")),
@@ -60,7 +60,8 @@ export async function obstacles(step: RedisStep, states: NodeState[]): Promise<F
   ];
   // Only saving shows whether a file can be written. It is not tried for a rotation that stops anyway.
   if (found.some(isBlocker)) return found;
-  return [...found, ...(await Promise.all(states.map(({ node }) => persistence(step, node)))).flat()];
+  const unsaved = await Promise.all(states.map(async ({ node }) => persistence(step, node, await trySave(node))));
+  return [...found, ...unsaved.flat()];
 }
 
 /** Warnings that only the dry run gives, since they do not bear on this rotation's outcome. */
@@ -98,9 +99,7 @@ function userFindings({ inputs: { username } }: RedisStep, { node, user }: NodeS
   return user.flags.includes("nopass") ? problem("needs no password", "resetpass, once its clients can send one") : [];
 }
 
-/** Saves the users as they are. */
-async function persistence({ inputs }: RedisStep, node: RedisNode): Promise<Finding[]> {
-  const refusal = await save(node);
+function persistence({ inputs }: RedisStep, node: RedisNode, refusal: string | undefined): Finding[] {
   if (refusal === undefined) return [];
   const message = `${node.address} cannot save its users, so a restart would undo the rotation: ${refusal}`;
   const fix = refusal.includes("NOPERM")
@@ -215,10 +214,4 @@ async function deniedWrite({ inputs }: RedisStep, node: RedisNode, ...write: str
 
 function grantTo(manager: string): string {
   return `on every node: ACL SETUSER ${manager} ${MANAGER_RULES}`;
-}
-
-function unlessRefused<T>(reply: Promise<T>): Promise<T | undefined> {
-  return reply.catch((error: unknown): undefined => {
-    if (!isErrorReply(error)) throw error;
-  });
 }

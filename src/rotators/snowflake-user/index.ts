@@ -113,6 +113,9 @@ const stepped = defineRotator<SnowflakeInputs, KeyPair, Plan>({
     hasOthers: foreignSlots(step, await describeUser(step)).length > 0,
   }),
 
+  checkAccess: async (step: SnowflakeStep): Promise<void> =>
+    enforceFindings(step, await obstacles(step, await describeUser(step))),
+
   async prepare(step: SnowflakeStep): Promise<Plan> {
     enforceFindings(step, faultFindings(faults(step.inputs)));
     const user = await describeUser(step);

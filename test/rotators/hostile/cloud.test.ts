@@ -39,6 +39,13 @@ describeWith(["sandbox"], "aws-iam in hostile settings", (env) => {
         },
       },
       {
+        name: "a login that has lost the right to delete keys",
+        commands: [ROTATE],
+        arrange: ({ fail }) => fail("DeleteAccessKey", "denied", "denied", "denied"),
+        passes: false,
+        says: /iam:DeleteAccessKey/,
+      },
+      {
         name: "a login that may not delete keys",
         commands: [REVOKE],
         rotations: 1,

@@ -353,6 +353,7 @@ export const STRICT_POLICY: Row = {
   ),
   passes: false,
   says: /password is too short/,
+  unwatched: true,
 };
 
 export const behindPgBouncer = (env): Row[] => {

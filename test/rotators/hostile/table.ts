@@ -1,5 +1,6 @@
 // Runs a rotator through hostile settings on real servers, by the real `dryRun` and `rotate`. Every row must show that
-// the dry run changes nothing and gives the run's verdict, that what is served works, and that a revocation is real.
+// the dry run changes nothing and gives the run's verdict, that what is served works, that a revocation is real,
+// and that `status --verify` is not green before a rotation that fails.
 import { expect, it, onTestFinished } from "vitest";
 import type { RotateOptions } from "../../../src/api/rotation.js";
 import type { Finding } from "../../../src/contract/finding.js";
@@ -44,6 +45,8 @@ export interface Setting<T extends Target> {
   passes: ByCommand<boolean>;
   /** What the dry run must say, in a message or a fix. A run that fails must say it too. */
   says?: ByCommand<RegExp | undefined>;
+  /** The watch does not report it: it passes with time, or only a write meets it. */
+  unwatched?: true;
   /** A run that fails may have written first, as a revocation does that cannot end the sessions. */
   failsLate?: boolean;
   /** A revocation that failed late also fails the rotation after it, and that one's dry run. */
@@ -104,6 +107,15 @@ async function trial<T extends Target>(scene: Scene<T>, setting: Setting<T>): Pr
   await scene.save();
 
   const before = { live: await scene.live(), served: await scene.served() };
+  if (options === ROTATE && before.served?.current) {
+    const { problems } = await keeper.status({ verify: true });
+    const said = problems.map(({ kind, message }) => `${kind}: ${message}`).join("\n");
+    if (chosen(setting.passes) || setting.unwatched)
+      expect(said, "status foretells a refusal").not.toMatch(/^manager: /m);
+    else expect(said, "status is green before a rotation that fails").not.toBe("");
+    expect(said).not.toContain(";;");
+    expect(await scene.live(), "status changed the account").toEqual(before.live);
+  }
   const dry = await keeper.dryRun(ENVIRONMENT, options);
   scene.findings = dry.subjects.flatMap(({ findings }) => findings);
   expect(await scene.live(), "the dry run changed the account").toEqual(before.live);
