@@ -38,7 +38,11 @@ export type PartialInputs<Inputs> = { [Key in keyof Inputs]?: Partial<Inputs[Key
 
 export const ROTATE_USERS_SCHEMA: SchemaObject = {
   type: "object",
-  properties: { username1: NAME_SCHEMA, username2: NAME_SCHEMA },
+  description: "The users whose passwords are rotated. They must exist.",
+  properties: {
+    username1: { ...NAME_SCHEMA, description: "The user that gets the first password." },
+    username2: { ...NAME_SCHEMA, description: "The user that takes turns with it, and has the same rights." },
+  },
   required: ["username1", "username2"],
   additionalProperties: false,
 };
@@ -85,6 +89,7 @@ export function databaseInputs(
     properties: {
       database: {
         type: "object",
+        description: "The server that takes writes, and how to sign in to it.",
         properties: {
           ...ADDRESS_PROPERTIES,
           database: { ...NAME_SCHEMA, description: "The database to sign in to." },

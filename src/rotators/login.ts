@@ -18,7 +18,10 @@ export const NAME_SCHEMA: SchemaObject = { type: "string", pattern: "^[^\\x00-\\
 
 export const LOGIN_SCHEMA: SchemaObject = {
   type: "object",
-  properties: { username: NAME_SCHEMA, password: { type: "string", secret: true } },
+  properties: {
+    username: { ...NAME_SCHEMA, description: "The name to sign in with." },
+    password: { type: "string", secret: true, description: "Its password." },
+  },
   required: ["username", "password"],
 };
 

@@ -36,7 +36,13 @@ const generator: Rotator = defineRotator<Inputs, string>({
   inputs: {
     type: "object",
     properties: {
-      length: { type: "integer", minimum: 8, maximum: MAX_LENGTH, default: DEFAULT_LENGTH },
+      length: {
+        type: "integer",
+        minimum: 8,
+        maximum: MAX_LENGTH,
+        default: DEFAULT_LENGTH,
+        description: "How many characters.",
+      },
       ...Object.fromEntries(CLASSES.flatMap(classInputs)),
       overrideSpecial: { type: "string", default: SPECIAL, description: "The special characters to draw from." },
     },

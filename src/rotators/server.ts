@@ -15,13 +15,13 @@ export type Ssl =
 export const ADDRESS_PROPERTIES: Record<keyof Address, SchemaObject> = {
   // No slash, since drivers take a path for a local socket, which no host policy would see.
   host: { type: "string", pattern: "^[A-Za-z0-9_.:-]+$", description: "A host name or an IP address." },
-  port: { type: "integer", minimum: 1, maximum: 65535 },
+  port: { type: "integer", minimum: 1, maximum: 65535, description: "The TCP port." },
 };
 
 export const SSL_SCHEMA: SchemaObject = {
   description: "TLS. By default it is required and verified, except to loopback.",
   // Secrets are marked by `properties` alone, not by the branches of `anyOf`.
-  properties: { key: { secret: true } },
+  properties: { key: { secret: true, description: "The private key of the client certificate in cert, in PEM." } },
   anyOf: [
     { type: "boolean" },
     {

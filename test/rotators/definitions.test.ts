@@ -18,6 +18,18 @@ async function diagnosticsOf(kind, inputs) {
 
 const faults = async (kind, inputs) => (await diagnosticsOf(kind, inputs)).map(({ summary }) => summary).join("\n");
 
+/** Each named input, with those within lists and alternatives. */
+function inputsOf(schema, prefix = ""): [string, any][] {
+  if (typeof schema !== "object") return [];
+  return [
+    ...Object.entries(schema.properties ?? {}).flatMap(([name, member]): [string, any][] => [
+      [prefix + name, member],
+      ...inputsOf(member, `${prefix}${name}.`),
+    ]),
+    ...[schema.items, ...(schema.anyOf ?? []), ...(schema.oneOf ?? [])].flatMap((part) => inputsOf(part, prefix)),
+  ];
+}
+
 const claims = async (kind, inputs) => (await builtinRotators[kind]!()).steps!(inputs)!.claims!(inputs);
 
 describe("the built-in rotators", () => {
@@ -25,6 +37,12 @@ describe("the built-in rotators", () => {
     const { description, example } = await builtinRotators[name]!();
     expect(description).toMatch(/^[A-Z].*\.$/);
     expect(parseDefinition("example", example!).rotators.map((site) => site.rotator)).toEqual([name]);
+  });
+
+  it.each(Object.keys(builtinRotators))("%s describes each of its inputs", async (name) => {
+    const inputs = inputsOf((await builtinRotators[name]!()).schemas.inputs);
+    expect(inputs.map(([path]) => path)).toContain("grace");
+    expect(inputs.filter(([, { description }]) => !description).map(([path]) => path)).toEqual([]);
   });
 
   it("load no driver or SDK to check and open", async () => {

@@ -53,7 +53,13 @@ export const azureAppSecret: Rotator = defineRotator<AppInputs, AppSecret, Plan>
     properties: {
       login: { ...AZURE_LOGIN, description: "Who manages the secrets, as azure-login gives it." },
       clientId: { type: "string", description: "The application (client) ID whose secret is rotated." },
-      lifetimeInDays: { type: "number", minimum: 1, maximum: 730, default: DEFAULT_LIFETIME_IN_DAYS },
+      lifetimeInDays: {
+        type: "number",
+        minimum: 1,
+        maximum: 730,
+        default: DEFAULT_LIFETIME_IN_DAYS,
+        description: "After how many days each secret expires.",
+      },
       tenantId: { type: "string", description: "Where to verify a secret from ESC, whose state does not say." },
     },
     required: ["login", "clientId"],

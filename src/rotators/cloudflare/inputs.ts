@@ -9,13 +9,18 @@ const ID: SchemaObject = { type: "string", pattern: "^[0-9a-f]{32}$" };
 const POLICY: SchemaObject = {
   type: "object",
   properties: {
-    effect: { type: "string", enum: ["allow", "deny"] },
+    effect: { type: "string", enum: ["allow", "deny"], description: "Whether the policy grants or withholds." },
     permission_groups: {
       type: "array",
       minItems: 1,
-      items: { type: "object", properties: { id: ID }, required: ["id"] },
+      description: "The permissions that the policy concerns.",
+      items: {
+        type: "object",
+        properties: { id: { ...ID, description: "The id of a permission group." } },
+        required: ["id"],
+      },
     },
-    resources: { type: "object", minProperties: 1 },
+    resources: { type: "object", minProperties: 1, description: "The accounts, zones or buckets that it applies to." },
   },
   required: ["effect", "permission_groups", "resources"],
 };
@@ -41,12 +46,19 @@ export const CLOUDFLARE_INPUTS: SchemaObject = {
         { type: "boolean" },
         {
           type: "object",
-          properties: { jurisdiction: { type: "string", pattern: "^[a-z]+$", examples: ["eu", "fedramp"] } },
+          properties: {
+            jurisdiction: {
+              type: "string",
+              pattern: "^[a-z]+$",
+              examples: ["eu", "fedramp"],
+              description: "The jurisdiction of the buckets, which is part of the endpoint.",
+            },
+          },
           additionalProperties: false,
         },
       ],
     },
-    apiUrl: { ...HTTP_URL, default: DEFAULT_API_URL },
+    apiUrl: { ...HTTP_URL, default: DEFAULT_API_URL, description: "Where Cloudflare's API is." },
   },
   required: ["managingToken", "name"],
   rotateOnly: ["managingToken"],

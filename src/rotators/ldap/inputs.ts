@@ -1,7 +1,7 @@
 import type { SchemaObject } from "../../contract/schema.js";
 import type { Step } from "../../contract/steps.js";
-import { inputsNaming, type PartialInputs, SAME_USER_TWICE } from "../database.js";
-import { LOGIN_SCHEMA, type Login, MANAGER_ROTATES_ITSELF, NAME_SCHEMA } from "../login.js";
+import { inputsNaming, type PartialInputs, ROTATE_USERS_SCHEMA, SAME_USER_TWICE } from "../database.js";
+import { LOGIN_SCHEMA, type Login, MANAGER_ROTATES_ITSELF } from "../login.js";
 import { ADDRESS_PROPERTIES, type Address, SSL_SCHEMA, type Ssl } from "../server.js";
 import { normalDn, sameDn } from "./dn.js";
 
@@ -41,6 +41,7 @@ export const LDAP_INPUTS: SchemaObject = {
   properties: {
     directory: {
       type: "object",
+      description: "The server that takes writes, and how to sign in to it.",
       properties: {
         ...SERVER_PROPERTIES,
         managingUser: { ...LOGIN_SCHEMA, description: "The entry that changes the passwords. Its username is its DN." },
@@ -59,14 +60,14 @@ export const LDAP_INPUTS: SchemaObject = {
       rotateOnly: ["managingUser"],
       additionalProperties: false,
     },
-    rotateUsers: {
-      type: "object",
-      description: "The DNs of the two entries.",
-      properties: { username1: NAME_SCHEMA, username2: NAME_SCHEMA },
-      required: ["username1", "username2"],
-      additionalProperties: false,
+    rotateUsers: { ...ROTATE_USERS_SCHEMA, description: "The DNs of the two entries. They must exist." },
+    passwordLength: {
+      type: "integer",
+      minimum: 20,
+      maximum: 256,
+      default: DEFAULTS.passwordLength,
+      description: "How many characters each password has.",
     },
-    passwordLength: { type: "integer", minimum: 20, maximum: 256, default: DEFAULTS.passwordLength },
     markerAttribute: {
       type: "string",
       pattern: "^[A-Za-z][A-Za-z0-9-]*$",

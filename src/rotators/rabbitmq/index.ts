@@ -56,6 +56,7 @@ export const rabbitmq: Rotator = defineTwoUserRotator<RabbitInputs, RabbitUser>(
     properties: {
       broker: {
         type: "object",
+        description: "A node of the broker, and how to sign in to it.",
         properties: {
           url: { ...HTTP_URL, description: "The management API, such as https://rabbit.example.com:15671." },
           vhost: { ...NAME_SCHEMA, default: "/", description: "A virtual host in which both users must have rights." },

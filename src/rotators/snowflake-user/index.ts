@@ -96,7 +96,13 @@ const stepped = defineRotator<SnowflakeInputs, KeyPair, Plan>({
       login: {
         type: "object",
         description: "Who changes the keys: the outputs of snowflake-login, or a user with a privateKey.",
-        properties: { account: TEXT, user: NAME_SCHEMA, privateKey: SECRET, token: SECRET, role: TEXT },
+        properties: {
+          account: { ...TEXT, description: "The account identifier, such as acme-analytics or xy12345.eu-west-1." },
+          user: { ...NAME_SCHEMA, description: "The login name." },
+          privateKey: { ...SECRET, description: "Its unencrypted RSA key, in PEM. Give this or token." },
+          token: { ...SECRET, description: "An OAuth token." },
+          role: { ...TEXT, description: "A role that owns targetUser. By default, the user's default role." },
+        },
         required: ["account", "user"],
       },
       targetUser: { ...NAME_SCHEMA, description: "The user whose keys are rotated." },
