@@ -153,7 +153,10 @@ describeWith(["sandbox"], "an old IAM key", (env) => {
       await sts.send(new GetCallerIdentityCommand());
       expect((await look()).inUse).toBe(true);
     });
-    expect(await rotate()).toMatchObject({ status: "refused", message: expect.stringContaining("hold ends 4h after") });
+    expect(await rotate()).toMatchObject({
+      status: "refused",
+      message: expect.stringContaining("hold ends 4h15m after"),
+    });
   });
 });
 
@@ -165,7 +168,7 @@ describe("an old Cloudflare token", () => {
     const { old, look } = await scene(target);
     const token: any = target.api.tokens.find(({ id }) => id === old.id);
     token.last_used_on = new Date(real() - 10 * MINUTE).toISOString();
-    expect((await look()).inUse).toBe(false);
+    expect(await look()).toMatchObject({ inUse: false, cannotTell: expect.stringContaining("a recent use") });
     await eventually(async () => {
       token.last_used_on = new Date(real()).toISOString();
       expect((await look()).inUse).toBe(true);

@@ -1,5 +1,5 @@
 import type * as Sdk from "@aws-sdk/client-iam";
-import { HOUR } from "../../common/duration.js";
+import { HOUR, MINUTE } from "../../common/duration.js";
 import { type AwsLogin, awsClientConfig, isAwsError, withAwsClient } from "../../connectors/aws.js";
 import { type Step, TargetRefused, type Usage } from "../../contract/steps.js";
 import { lastUse } from "../usage.js";
@@ -23,8 +23,10 @@ export interface ListedKey {
   createdAt: number;
 }
 
-/** Within which IAM usually shows a use. */
-const REPORTING_DELAY: number = 4 * HOUR;
+/** AWS gives no figure for a key's last use. This is the one that it gives for its reports of last access. */
+const ASSUMED_LAG: number = 4 * HOUR;
+/** IAM records only the first use of a key in such a span. */
+const RECORDING_SPAN: number = 15 * MINUTE;
 /** Well formed, and no key's. */
 const NO_KEY = "AKIALOCKKEEPERDRYRUN";
 
@@ -118,7 +120,11 @@ export class IamUser {
         (await this.client.send(command, this.options)).AccessKeyLastUsed ?? {};
       const via = [ServiceName, Region].filter((name) => name && name !== "N/A").join(" in ");
       const uses = lastUse(LastUsedDate?.getTime(), date, { via });
-      return { uses, delay: REPORTING_DELAY, cannotTell: "IAM may not show a use of the last 4 hours yet" };
+      return {
+        uses,
+        delay: ASSUMED_LAG + RECORDING_SPAN,
+        cannotTell: "IAM may not show a use of the last 4 hours yet",
+      };
     } catch (error) {
       if (isAwsError(error, "NoSuchEntityException")) return { uses: [] };
       if (!isAwsError(error, "AccessDenied")) throw error;

@@ -30,7 +30,7 @@ interface Plan {
 
 const MARK = " (lockkeeper ";
 /** Cloudflare does not say how soon it shows a use. */
-const REPORTING_DELAY: number = HOUR;
+const ASSUMED_LAG: number = HOUR;
 const QUOTA = { user: 50, account: 500 };
 const MANAGER_IS_ROTATED = "managingToken is one of the rotated tokens, so retiring it would lock later rotations out";
 
@@ -132,8 +132,8 @@ export const cloudflare: Rotator = defineRotator<CloudflareInputs, Token, Plan>(
     const used = tokens.find((token) => token.id === id)?.last_used_on;
     return {
       uses: lastUse(used ? Date.parse(used) : undefined, date),
-      delay: REPORTING_DELAY,
-      cannotTell: step.inputs.r2 ? "a token's last use may leave out requests with its R2 keys" : undefined,
+      delay: ASSUMED_LAG,
+      cannotTell: `Cloudflare may not show a recent use yet${step.inputs.r2 ? ", or any request with the token's R2 keys" : ""}`,
     };
   },
   verifyCountsAsUse: true,
