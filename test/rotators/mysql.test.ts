@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { expect, it, onTestFinished } from "vitest";
+import { expect, it, onTestFinished, vi } from "vitest";
 import { describeWith } from "../support/services.js";
 import { closedHost, inspect, itKeepsTheContract, refusal, rehearse } from "./rehearse.js";
 import { FIRST_PASSWORD, mysqlTarget } from "./targets/mysql.js";
@@ -349,5 +349,9 @@ describeWith(["mysql"], "the mysql rotator", (env) => {
     await prepareWith({ ca, servername: "db.test" });
     inputs.database.ssl = { ca: await serve("IP:127.0.0.1") };
     await run.rotate();
+    const [{ file }] = await sql("SELECT @@ssl_cert AS file");
+    vi.stubEnv("LOCKKEEPER_CA_FILE", file);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    await prepareWith(true);
   });
 });

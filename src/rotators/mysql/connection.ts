@@ -243,7 +243,12 @@ async function connected<T>(
       user: login.username,
       password: login.password,
       ssl: tls
-        ? { ...(typeof ssl === "object" && ssl), rejectUnauthorized: tls.rejectUnauthorized, verifyIdentity: true }
+        ? {
+            ...(typeof ssl === "object" && ssl),
+            ca: tls.ca as string | string[] | undefined,
+            rejectUnauthorized: tls.rejectUnauthorized,
+            verifyIdentity: true,
+          }
         : undefined,
       // Without TLS, the only way to sign in with caching_sha2_password.
       allowPublicKeyRetrieval: !tls,
