@@ -145,7 +145,7 @@ export function awsStatus(error: unknown): number | undefined {
   return (error as { $metadata?: { httpStatusCode?: number } } | undefined)?.$metadata?.httpStatusCode;
 }
 
-/** An SDK error with one of the codes `not-found`, `denied`, `unavailable`, `refused` and `invalid`. */
+/** An SDK error with one of the codes `not-found`, `service-denied`, `service-refused`, `unavailable` and `invalid`. */
 export function awsFailure(what: string, error: unknown): LockkeeperError {
   if (isLockkeeperError(error)) return error;
   const name = error instanceof Error ? error.name : "Error";

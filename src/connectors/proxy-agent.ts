@@ -21,7 +21,7 @@ export interface ProxyAgentOptions {
 }
 
 /** The proxy did not open a tunnel, so nothing reached the destination. */
-export class ProxyRefused extends Error {
+class ProxyRefused extends Error {
   constructor(
     proxy: URL,
     readonly status: number,

@@ -1,7 +1,7 @@
 import type { Schema, SchemaObject } from "../contract/schema.js";
 import type { Steps } from "../contract/steps.js";
 import { LOGIN_SCHEMA, type Login, MANAGER_ROTATES_ITSELF, NAME_SCHEMA } from "./login.js";
-import { ADDRESS_PROPERTIES, type Address, SSL_SCHEMA, type Ssl, userClaim } from "./server.js";
+import { ADDRESS_PROPERTIES, type Address, SSL_SCHEMA, type Ssl, sslAt, userClaim } from "./server.js";
 
 /** The `database` input of the SQL rotators. */
 export interface Database extends Address {
@@ -123,12 +123,10 @@ export function endpointsOf(main: Database): [Endpoint, ...Endpoint[]] {
   ];
 }
 
-/** What `further` leaves out is as in `main`, except that another host has its own name in its certificate. */
+/** What `further` leaves out is as in `main`. */
 export function furtherEndpoint(main: Database, further: FurtherAddress, input: string): Endpoint {
   const { host, port, database = main.database } = further;
-  const inherited =
-    typeof main.ssl === "object" && host !== main.host ? { ...main.ssl, servername: undefined } : main.ssl;
-  return { host, port, database, ssl: further.ssl ?? inherited, input };
+  return { host, port, database, ssl: further.ssl ?? sslAt(host, main), input };
 }
 
 export function rotatedUsers({ rotateUsers }: PartialInputs<TwoUserInputs>): string[] {

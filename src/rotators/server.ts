@@ -43,6 +43,16 @@ export function addressText({ host, port }: Address): string {
   return `${isIP(host) === 6 ? `[${host}]` : host}:${port}`;
 }
 
+/** The host of `host:port` or `[host]:port`. */
+export function hostOf(address: string): string {
+  return address.replace(/:\d+$/, "").replace(/^\[(.*)\]$/, "$1");
+}
+
+/** The TLS settings of `main`, for another of its addresses. Another host has its own name in its certificate. */
+export function sslAt(host: string, main: { host: string; ssl?: Ssl }): Ssl | undefined {
+  return typeof main.ssl === "object" && host !== main.host ? { ...main.ssl, servername: undefined } : main.ssl;
+}
+
 /** The store-wide name of a user on a server. Spellings of one address give one name. */
 export function userClaim(scheme: string, { host, port }: Address, username: string): string {
   const name = host === "127.0.0.1" || host === "::1" ? "localhost" : host.toLowerCase().replace(/\.$/, "");

@@ -125,8 +125,6 @@ export interface TwoUserTarget<Inputs extends TwoUserInputs, User extends Accoun
   readonly connectionFix: string;
   /** An account can be without a password. Otherwise one is ended by writing another that nobody keeps. */
   readonly removesPasswords?: boolean;
-  /** `write` returns false if the marker is no longer the one that was read, so a late write does nothing. */
-  readonly comparesAndSwaps?: boolean;
   /** By default 32 letters and digits. */
   newPassword?(inputs: Inputs): string;
   /** Signs in at every address, with no rotateOnly input. Throws `SignInFailed`. */
@@ -189,9 +187,7 @@ export function defineTwoUserRotator<Inputs extends TwoUserInputs, User extends 
     async abandon(step: UsersStep, plan: Login): Promise<void> {
       if (plan.username !== step.current?.username) await managed(step, (users) => users.abandon(plan));
     },
-    ...(!target.comparesAndSwaps && {
-      repair: (step: UsersStep): Promise<void> => managed(step, (users) => users.repair()),
-    }),
+    repair: (step: UsersStep): Promise<void> => managed(step, (users) => users.repair()),
     ...(steps?.lastingSessions === undefined && {
       endSessions: (step: UsersStep, ended: readonly Login[] = []): Promise<number> =>
         managed(step, async (users) => (await users.manager.sessions?.end(await users.withSessions(ended))) ?? 0),
@@ -213,8 +209,8 @@ export function defineTwoUserRotator<Inputs extends TwoUserInputs, User extends 
   });
 }
 
-/** What to do with an account's password: set this one, end it, or leave it. */
-type Decision = { password: string; isGenerated: boolean } | "end" | "keep";
+/** Set this password, or end the one that the account has. */
+type Change = { password: string; isGenerated: boolean } | "end";
 
 /** What a step has done, over all its connections. */
 interface Progress {
@@ -485,17 +481,16 @@ class Users<Inputs extends TwoUserInputs, User extends Account> {
   }
 
   /** Reads the account, decides, writes and reads it back. Returns it as it then is, or nothing if it does not exist. */
-  async #change(username: string, decide: (user: User) => Promise<Decision>): Promise<User | undefined> {
-    const { manager, target } = this;
+  async #change(username: string, decide: (user: User) => Promise<Change | "keep">): Promise<User | undefined> {
+    const { manager } = this;
     for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
       const user = await manager.read(username);
       if (!user) return undefined;
       const decision = await decide(user);
-      // Where late writes are refused, raising the fence stops those that are on their way.
-      if (decision === "keep" && !(target.comparesAndSwaps && this.#names.includes(username))) return user;
-      if (!(await this.#write(user, this.#writeFor(user, decision)))) continue;
+      if (decision === "keep") return user;
+      if (!(await this.#write(user, this.#writeFor(decision)))) continue;
       const after = await manager.read(username);
-      if (!after || decision === "keep") return after;
+      if (!after) return undefined;
       await this.#confirm(user, after, decision);
       if (decision !== "end" || after.marker?.password !== ENDED || after.stamp === undefined) return after;
       // Only now is it known what the ended account looks like, by which the watch can see it change.
@@ -505,14 +500,13 @@ class Users<Inputs extends TwoUserInputs, User extends Account> {
     throw new TargetRefused(`the user "${username}" keeps being changed by someone else; try again`);
   }
 
-  #writeFor({ marker }: User, decision: Decision): AccountWrite {
+  #writeFor(decision: Change): AccountWrite {
     const { step, target } = this;
     const marked = (password: string | undefined): AccountMarker => ({
       store: storeLabel(step.store),
       fence: step.fence,
       password,
     });
-    if (decision === "keep") return { marker: marked(marker?.password) };
     if (decision === "end") {
       if (target.removesPasswords) return { password: null, marker: marked(endedAs("")) };
       return { password: passwordFor(target, step), ends: true, marker: marked(ENDED) };
@@ -541,7 +535,7 @@ class Users<Inputs extends TwoUserInputs, User extends Account> {
   }
 
   /** A proxy or a hook may answer yes to a write that it has not made. */
-  async #confirm(before: User, after: User, decision: Exclude<Decision, "keep">): Promise<void> {
+  async #confirm(before: User, after: User, decision: Change): Promise<void> {
     const { removesPasswords } = this.target;
     const isShown =
       decision === "end"
@@ -558,6 +552,11 @@ function passwordFor<Inputs extends TwoUserInputs>(
   { inputs }: Step<Inputs, Login>,
 ): string {
   return target.newPassword?.(inputs) ?? newPassword();
+}
+
+/** Whether the last password that lockkeeper wrote was one that nobody keeps. */
+export function isMarkedEnded({ marker }: Account): boolean {
+  return marker?.password?.startsWith(ENDED) === true;
 }
 
 function endedAs(stamp: string): string {

@@ -49,7 +49,7 @@ function directory({ showsHashes = true, keepsMarkers = true, ...abilities } = {
 
 describe("a rotator of two users", () => {
   itKeepsTheContract(() => directory({ removesPasswords: true }), "passwords can be removed");
-  itKeepsTheContract(() => directory({ comparesAndSwaps: true }), "passwords are overwritten");
+  itKeepsTheContract(() => directory(), "passwords are overwritten");
   itKeepsTheContract(() => directory({ showsHashes: false }), "hashes are hidden");
   itKeepsTheContract(() => directory({ showsHashes: false, keepsMarkers: false }), "nothing is shown or kept");
 

@@ -161,11 +161,14 @@ describe("a simulated installation", { timeout: 600_000 }, () => {
     expect(SITUATIONS.filter((situation) => !reached[situation] && !inGit.reached[situation])).toEqual([]);
   });
 
-  it.each(["mongodb", "rabbitmq", "ldap"] as const)("keeps them with the shared steps of %s", async (shape) => {
-    const { played, failures } = await simulate({ first: 1, count: 60, shape });
-    expect(failures.map(report).join("\n")).toBe("");
-    expect(played).toBeGreaterThan(20);
-  });
+  it.each(["mongodb", "rabbitmq", "ldap", "mariadb"] as const)(
+    "keeps them with the shared steps of %s",
+    async (shape) => {
+      const { played, failures } = await simulate({ first: 1, count: 60, shape });
+      expect(failures.map(report).join("\n")).toBe("");
+      expect(played).toBeGreaterThan(20);
+    },
+  );
 
   it("breaks Ended if the shared steps leave the other user's password", async () => {
     const sabotage = [

@@ -6,7 +6,7 @@ import { defineRotator } from "../../contract/define-rotator.js";
 import { blocker, type Finding, warning } from "../../contract/finding.js";
 import type { Rotator } from "../../contract/plugin.js";
 import { SignInFailed, type Survey, signInFailureOf, TargetRefused } from "../../contract/steps.js";
-import { enforceFindings, findingsOf, findingText, warningsIf } from "../findings.js";
+import { enforceFindings, findingsOf, warningsIf } from "../findings.js";
 import { longestWait } from "../waiting.js";
 import {
   AGREEING_ANSWERS,
@@ -145,8 +145,7 @@ export const azureAppSecret: Rotator = defineRotator<AppInputs, AppSecret, Plan>
     const secrets = await app.everySecret();
     const ours = strays(step, secrets).filter((secret) => !isManagers(step, secret));
     await app.remove(ours.map(({ keyId }) => keyId));
-    const left = await beyondRevocation(step, app, secrets);
-    if (left.length > 0) throw new TargetRefused(left.map(findingText).join("\n"));
+    enforceFindings(step, await beyondRevocation(step, app, secrets));
   },
 
   lastingSessions:

@@ -2,7 +2,7 @@ import type { SchemaObject } from "../../contract/schema.js";
 import type { Step } from "../../contract/steps.js";
 import { inputsNaming, type PartialInputs, ROTATE_USERS_SCHEMA, SAME_USER_TWICE } from "../database.js";
 import { LOGIN_SCHEMA, type Login, MANAGER_ROTATES_ITSELF } from "../login.js";
-import { ADDRESS_PROPERTIES, type Address, SSL_SCHEMA, type Ssl } from "../server.js";
+import { ADDRESS_PROPERTIES, type Address, SSL_SCHEMA, type Ssl, sslAt } from "../server.js";
 import { normalDn, sameDn } from "./dn.js";
 
 interface Server extends Address {
@@ -96,11 +96,11 @@ export function ldapFaults({ directory, rotateUsers, markerAttribute }: PartialI
   return faults;
 }
 
-/** The first is the one that is written to. The others have its `ssl`, with their own names in their certificates. */
+/** The first is the one that is written to. The others have its `ssl` unless they give one. */
 export function endpointsOf({ directory }: LdapInputs): [Endpoint, ...Endpoint[]] {
   const { host, port, ssl, tlsMode, verifyAt = [] } = directory;
   const further = verifyAt.map((server, index) => ({
-    ssl: typeof ssl === "object" && server.host !== host ? { ...ssl, servername: undefined } : ssl,
+    ssl: sslAt(server.host, directory),
     ...server,
     input: `directory.verifyAt[${index}]`,
   }));

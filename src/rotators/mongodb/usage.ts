@@ -2,13 +2,15 @@
 //
 // A connection does not say when it began, but the server's recent log has the time of each sign-in. That log is short,
 // and may be hidden. A connection's number still tells whether it came after the first look.
+
 import type { Document } from "mongodb";
 import type { Usage, UsageQuery, Use } from "../../contract/steps.js";
+import { hostOf } from "../server.js";
 import { combined, keepLooking } from "../usage.js";
 import type { Hello, Server } from "./connection.js";
 import type { Deployment } from "./deployment.js";
 import { connectionsOn, isClient, visibleMembers } from "./sessions.js";
-import { hostOf, type MongoUser } from "./users.js";
+import type { MongoUser } from "./users.js";
 
 /** For one run of one server: our own connection's number at the first look, and when the newest open ones began. */
 type Mark = { first: number; began: Record<string, number> };

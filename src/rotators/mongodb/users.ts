@@ -1,4 +1,5 @@
 // Reading, judging and writing a user.
+
 import { createHash, createHmac, pbkdf2 } from "node:crypto";
 import { BlockList, isIPv6 } from "node:net";
 import { promisify } from "node:util";
@@ -6,7 +7,8 @@ import type { Document } from "mongodb";
 import { canonicalJson } from "../../common/json.js";
 import { blocker, type Finding, warning } from "../../contract/finding.js";
 import { refusalFor, unequalTwins } from "../findings.js";
-import type { Account, AccountWrite } from "../two-users.js";
+import { hostOf } from "../server.js";
+import { type Account, type AccountWrite, isMarkedEnded } from "../two-users.js";
 import { isUnauthorized } from "./connection.js";
 import type { Deployment } from "./deployment.js";
 import { allows, type Privilege, shell } from "./privileges.js";
@@ -100,7 +102,7 @@ export async function takenByOthers(deployment: Deployment, users: readonly Mong
   }
   // A user whose password has ended is served by nobody.
   return taken
-    .filter(({ marker }) => !marker?.password?.startsWith("ended"))
+    .filter((user) => !isMarkedEnded(user))
     .map((user) =>
       blocker(
         `"${user.username}" in "admin" is managed by a rotator whose database is "${writerOf(user)}", which would go on ` +
@@ -243,11 +245,6 @@ export function compareUsers(user: MongoUser, twin: MongoUser): Finding[] {
 function restrictionsOf(user: MongoUser): Restriction[][] {
   const lists = [user.authenticationRestrictions ?? [], ...(user.inheritedAuthenticationRestrictions ?? [])];
   return lists.filter((list) => list.length > 0);
-}
-
-/** The host of `host:port` or `[host]:port`. */
-export function hostOf(address: string): string {
-  return address.replace(/:\d+$/, "").replace(/^\[(.*)\]$/, "$1");
 }
 
 function isAmong(address: string, ranges: readonly string[]): boolean {

@@ -53,6 +53,8 @@ const ACCESS_DENIED = [1045, 1698];
 const FAST_AUTH_SUCCESS = 3;
 /** A limit of one account, which the server looks at only once it has accepted the password. */
 export const ACCOUNT_BUSY: number[] = [1203, 1226];
+/** A privilege is missing on a database, a table or a column. */
+export const DENIED: number[] = [1044, 1142, 1143];
 const BUSY = [1040, 1135, ...ACCOUNT_BUSY];
 /** Shutdown, a killed connection or query, and an idle timeout: the statement may or may not have run. */
 const CUT_OFF = [1053, 1152, 1317, 1927, 3169, 4031];

@@ -2,7 +2,7 @@
 import { messageOf } from "../../common/errors.js";
 import type { LeasedUser } from "../../contract/leases.js";
 import { TargetRefused } from "../../contract/steps.js";
-import { isMysqlError, type Manager } from "./connection.js";
+import { DENIED, isMysqlError, type Manager } from "./connection.js";
 import { managerRights } from "./rights.js";
 
 type Kind = "VIEW" | "EVENT" | "PROCEDURE" | "FUNCTION" | "TRIGGER" | "PACKAGE" | "PACKAGE BODY";
@@ -24,7 +24,6 @@ interface Remake {
 }
 
 const ALREADY_EXISTS = [1304, 1359];
-const [DENIED, DENIED_IN_DATABASE] = [1142, 1044];
 const DEFINER = /DEFINER=\S+@\S+/;
 
 export function accountOf(manager: Manager, name: string): string {
@@ -60,7 +59,7 @@ export async function handOverDefinitions(
     for (const defined of await manager.query<Defined>(`SELECT ${source} ${theirs}`)) {
       const user = users.find(({ username }) => `${username}@%` === defined.definer) as LeasedUser;
       await handOver(manager, user, defined, warn).catch(async (error: unknown): Promise<never> => {
-        if (!isMysqlError(error, DENIED, DENIED_IN_DATABASE)) throw error;
+        if (!isMysqlError(error, ...DENIED)) throw error;
         const fix = (await managerRights(manager)).grant("ALL", `${manager.identifier(defined.db)}.*`);
         throw new TargetRefused(`cannot hand over what ${user.username} defined: ${messageOf(error)}; run ${fix}`);
       });
@@ -149,7 +148,7 @@ async function grantsOn(
       return `GRANT ${privileges.replace("Grant", "GRANT OPTION")} ON ${kind} ${qualified} TO ${grantee}`;
     });
   } catch (error) {
-    if (!isMysqlError(error, DENIED)) throw error;
+    if (!isMysqlError(error, ...DENIED)) throw error;
     warn(`grants on ${qualified} itself were not kept, since the manager may not read mysql.procs_priv`);
     return [];
   }

@@ -7,6 +7,7 @@ import {
   type LeasedUser,
   type LeaseStep,
   type Leases,
+  type LeaseTerms,
   leaseFaults,
   leaseTerms,
   needsStore,
@@ -46,7 +47,7 @@ const LOCK_SECONDS = 20;
 
 const leases: Leases<UserInputs> = {
   // Accounts belong to the server, and not to one of its databases.
-  terms: (inputs: UserInputs) => leaseTerms(userClaim("mysql", inputs.database, ""), inputs),
+  terms: (inputs: UserInputs): LeaseTerms => leaseTerms(userClaim("mysql", inputs.database, ""), inputs),
   username: (holder: string, id: string): string => leasedName(holder, id, MAX_NAME_LENGTH),
   create,
   end,

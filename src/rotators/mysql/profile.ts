@@ -1,6 +1,6 @@
 // An account's settings and privileges, and the SQL that gives one account those of another.
 import type { AccountRow } from "./account.js";
-import { isMysqlError, type Manager } from "./connection.js";
+import { DENIED, isMysqlError, type Manager } from "./connection.js";
 import { mariadbExpiry, mariadbProfile } from "./mariadb/accounts.js";
 import { pluginOf } from "./mariadb/methods.js";
 
@@ -42,7 +42,6 @@ interface UserRow {
   lockDays: string | null;
 }
 
-const DENIED = [1044, 1142, 1143];
 /** The number 2, which is no point of the curve. */
 const NO_KEY = `Ag${"A".repeat(41)}`;
 const PASSWORD_PLUGINS = ["caching_sha2_password", "mysql_native_password", "sha256_password"];

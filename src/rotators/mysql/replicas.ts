@@ -7,7 +7,7 @@ import { signInFailureOf } from "../../contract/steps.js";
 import { type Endpoint, endpointsOf } from "../database.js";
 import { warningsIf } from "../findings.js";
 import type { Login } from "../login.js";
-import { addressText } from "../server.js";
+import { addressText, hostOf } from "../server.js";
 import { keepTrying, longestWait } from "../waiting.js";
 import { type AccountRow, accountsNamed } from "./account.js";
 import { asManager, isMysqlError, isPasswordRight, type Manager, type MysqlStep, signInAt } from "./connection.js";
@@ -150,7 +150,7 @@ async function followersOf(manager: Manager, rights: Rights): Promise<Followers>
   const hosts = await manager.column(
     "SELECT HOST FROM information_schema.PROCESSLIST WHERE COMMAND LIKE 'Binlog Dump%'",
   );
-  return { hosts: hosts.map((host) => host.replace(/:\d+$/, "")) };
+  return { hosts: hosts.map(hostOf) };
 }
 
 /** Replicas are counted and not matched by address, since a server knows them by other names than we do. */

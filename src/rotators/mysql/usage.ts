@@ -7,7 +7,7 @@ import { messageOf } from "../../common/errors.js";
 import type { Usage, UsageQuery, Use } from "../../contract/steps.js";
 import { endpointsOf } from "../database.js";
 import type { Login } from "../login.js";
-import { addressText } from "../server.js";
+import { addressText, hostOf } from "../server.js";
 import { combined, keepLooking, sameUser } from "../usage.js";
 import { type AccountRow, accountsNamed, sessionId } from "./account.js";
 import { asManager, isMysqlError, type Manager, type MysqlStep, OWN_SIGN_IN } from "./connection.js";
@@ -91,7 +91,7 @@ async function usageAt(
   const uses: Use[] = fresh().map(({ id, host, idle }) => ({
     // It may have begun within the grace, so it counts only if it has been active since.
     ...(id <= firstId && { age: Number(idle) }),
-    address: host.replace(/:\d+$/, ""),
+    address: hostOf(host),
     application: names.get(id),
     open: open.some((each) => each.id === id),
   }));

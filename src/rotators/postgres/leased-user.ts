@@ -8,6 +8,7 @@ import {
   type LeasedUser,
   type LeaseStep,
   type Leases,
+  type LeaseTerms,
   leaseFaults,
   leaseTerms,
   needsStore,
@@ -54,7 +55,8 @@ const NOTE_PREFIX = "lockkeeper lease ";
 const SIGN_IN_COUNTS_FOR: number = MINUTE;
 
 const leases: Leases<Inputs> = {
-  terms: (inputs: Inputs) => leaseTerms(userClaim("postgres", inputs.database, inputs.database.database), inputs),
+  terms: (inputs: Inputs): LeaseTerms =>
+    leaseTerms(userClaim("postgres", inputs.database, inputs.database.database), inputs),
   username: (holder: string, id: string): string => leasedName(holder, id, MAX_NAME_LENGTH),
   create,
 

@@ -30,11 +30,7 @@ type None = Record<never, never>;
 let template: RedisClientType<None, None, None, 2> | undefined;
 
 /** Signs in to every node before `work` begins, so that one node that is down keeps the others from changing. */
-export async function withNodes<T>(
-  step: RedisStep,
-  login: Login,
-  work: (nodes: RedisNode[]) => Promise<T>,
-): Promise<T> {
+async function withNodes<T>(step: RedisStep, login: Login, work: (nodes: RedisNode[]) => Promise<T>): Promise<T> {
   const closers: (() => void)[] = [];
   const close = (): void => {
     for (const closer of closers.splice(0)) closer();

@@ -1,7 +1,9 @@
 // Who signs in with a former password. Redis names only a connection's user, so this tells once the user has changed.
+
 import { SECOND } from "../../common/duration.js";
 import type { Usage, UsageQuery, Use } from "../../contract/steps.js";
 import type { Login } from "../login.js";
+import { hostOf } from "../server.js";
 import { combined, keepLooking, sameUser } from "../usage.js";
 import { listClients } from "./acl.js";
 import { asManager, isErrorReply, type RedisNode, type RedisStep } from "./connection.js";
@@ -33,7 +35,7 @@ async function usesAt(step: RedisStep, node: RedisNode, username: string, listen
     for (const { id, age, addr, name } of clients) {
       // Its age is in whole seconds, and rounding that up keeps a sign-in from before the grace out.
       const at = performance.now() - (isFirst || Number(age) > 1 ? (Number(age) + 1) * SECOND : 0);
-      seen.set(id, { at: seen.get(id)?.at ?? at, address: addr?.replace(/:\d+$/, ""), application: name });
+      seen.set(id, { at: seen.get(id)?.at ?? at, address: addr && hostOf(addr), application: name });
     }
     open = new Set(clients.map(({ id }) => id));
     isFirst = false;

@@ -5,7 +5,7 @@ import { LockkeeperError } from "../../../common/errors.js";
 import { TargetRefused } from "../../../contract/steps.js";
 import { refusalFor } from "../../findings.js";
 import type { AccountRow } from "../account.js";
-import { isMysqlError, type Manager } from "../connection.js";
+import { DENIED, isMysqlError, type Manager } from "../connection.js";
 import { passwordFor, readPolicy } from "../policy.js";
 import type { Profile } from "../profile.js";
 import { lacksSelect, managerRights } from "../rights.js";
@@ -48,7 +48,6 @@ interface Stored {
 
 export const NATIVE = "mysql_native_password";
 const OLDEST_VERSION = 1006;
-const DENIED = [1044, 1142, 1143];
 const COMPANION = "lockkeeper:";
 /** The server silently drops a clause that is much longer. */
 const CLAUSE_LENGTH = 900;
