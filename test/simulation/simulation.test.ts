@@ -181,6 +181,15 @@ describe("a simulated installation", { timeout: 600_000 }, () => {
     expect(failures).toMatchObject([{ promise: "Ended" }]);
   });
 
+  it("breaks Kept if a lone user on MariaDB does not keep its current password", async () => {
+    const sabotage = [{ file: "rotators/mysql/mariadb/passwords.ts", replace: /, \.\.\.kept\]/, with: "]" }];
+    const { failures } = await simulate(
+      { first: 1, count: 500, shape: "mariadb", only: "Kept", failures: 1 },
+      { sabotage },
+    );
+    expect(failures).toMatchObject([{ promise: "Kept" }]);
+  });
+
   it("keeps them with leased users", async () => {
     const { failures, reached } = await simulate({ first: 1, count: 100, leases: true });
     expect(failures.map(report).join("\n")).toBe("");
