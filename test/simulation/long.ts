@@ -1,5 +1,5 @@
 // npm run simulate -- [--count N] [--first SEED] [--processes N] [--failures N] [--long] [--git] [--leases] [--trace]
-//   [--shape mongodb|rabbitmq|ldap|mariadb]
+//   [--pods] [--shape mongodb|rabbitmq|ldap|mariadb]
 import { availableParallelism } from "node:os";
 import { parseArgs } from "node:util";
 import { type Failure, type Result, report, simulate } from "./run.js";
@@ -14,6 +14,7 @@ const { values } = parseArgs({
     failures: { type: "string" },
     long: { type: "boolean", default: false },
     git: { type: "boolean", default: false },
+    pods: { type: "boolean", default: false },
     shape: { type: "string" },
     leases: { type: "boolean", default: false },
     trace: { type: "boolean", default: false },
@@ -32,6 +33,7 @@ const request = {
   failures: values.failures === undefined ? undefined : whole("failures"),
   long: values.long,
   inGit: values.git,
+  pods: values.pods,
   leases: values.leases,
   shape: values.shape as Shape | undefined,
   trace: values.trace,

@@ -10,9 +10,11 @@ type Slots = Pick<Destination, "value" | "previous">;
 
 const DURATIONS = [3000, 40_000, 4 * 60_000];
 
-/** One seed in four has pods. They come from a random stream of their own, which leaves the other moves as they are. */
+export const hasPods = (seed: number) => seed % 4 === 0;
+
+/** Pods come from a random stream of their own, which leaves the other moves as they are. */
 export function withPods(seed: number, moves: Move[]): Move[] {
-  if (seed % 4 !== 0) return moves;
+  if (!hasPods(seed)) return moves;
   const random = new Random(seed + 2 ** 30);
   const pods = (stalled: boolean): Move => ({ do: "pods", milliseconds: random.pick(DURATIONS), stalled, salt: 0 });
   const later = moves.flatMap((move) => (random.chance(0.15) ? [move, pods(random.chance(0.5))] : move));

@@ -17,6 +17,8 @@ export interface Request {
   count: number;
   /** Play only the seeds whose estate is kept in Git. */
   inGit?: boolean;
+  /** Play only the seeds that have pods. */
+  pods?: boolean;
   /** Play the lease sequence of each seed, in place of its other one. */
   leases?: boolean;
   /** Play only the seeds that have two users, with the shared code of the rotators of this shape. */

@@ -6,6 +6,7 @@ import { leaseMoves } from "./leases/moves.js";
 import { playLeases } from "./leases/sequence.js";
 import { playOnMariadb } from "./mariadb.js";
 import { describe } from "./moves.js";
+import { hasPods } from "./rollouts.js";
 import { rotators } from "./rotators.js";
 import type { Played, Request } from "./run.js";
 import { play, sequenceOf, shrink } from "./sequence.js";
@@ -18,6 +19,7 @@ const {
   count,
   long,
   inGit,
+  pods,
   leases,
   shape,
   only,
@@ -41,6 +43,7 @@ const sorts = new Set<string>();
 for (let seed = first; seed < first + count && sorts.size < (wanted ?? Number.POSITIVE_INFINITY); seed++) {
   if (inGit && !sequenceOf(seed).plan.inGit) continue;
   if (shape && !sequenceOf(seed).plan.rotators.some(({ kind }) => shaped.includes(kind))) continue;
+  if (pods && !hasPods(seed)) continue;
   const played = await playSeed(seed);
   const { user, system } = process.cpuUsage();
   console.log(JSON.stringify({ ...played, seconds: (user + system) / 1e6 } satisfies Played));
