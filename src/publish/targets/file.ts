@@ -128,10 +128,7 @@ async function replace(inputs: Inputs, context: PublishContext): Promise<void> {
   const { path, wanted } = await locate(inputs, context);
   const content = bytesOf(inputs.value);
   const folder = dirname(path);
-  const made = await mkdir(folder, { recursive: true, mode: 0o700 });
-  for (let each = folder; made !== undefined && each !== dirname(made); each = dirname(each)) {
-    await chmod(each, folderMode(wanted));
-  }
+  const made = await makeFolders(folder, folderMode(wanted));
   // Removing an earlier attempt's draft makes its rename fail, should that runner only be stalled.
   const prefix = draftPrefix(path);
   for (const name of await readdir(folder)) {
@@ -149,10 +146,16 @@ async function replace(inputs: Inputs, context: PublishContext): Promise<void> {
     }
   }
   // Also for an equal file, which an attempt that crashed may have renamed and not synced.
-  for (let each = folder; ; each = dirname(each)) {
-    await syncFolder(each);
-    if (made === undefined || each === dirname(made)) return;
-  }
+  for (const each of [folder, ...made.map(dirname)]) await syncFolder(each);
+}
+
+/** Returns those that were missing. Only they get the mode, wherever a `..` in the path leads. */
+async function makeFolders(folder: string, mode: number): Promise<string[]> {
+  if (await unlessMissing(stat(folder))) return [];
+  const above = await makeFolders(dirname(folder), mode);
+  if ((await mkdir(folder, { recursive: true, mode: 0o700 })) === undefined) return above;
+  await chmod(folder, mode);
+  return [folder, ...above];
 }
 
 function draftPrefix(path: string): string {

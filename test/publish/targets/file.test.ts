@@ -25,6 +25,12 @@ describe("the file target", () => {
     expect([join(folder, "a"), deep].map((each) => fs.statSync(each).mode & 0o777)).toEqual([0o700, 0o600]);
   });
 
+  it("changes the mode of no folder that was there, though the path leads back to it", async () => {
+    fs.chmodSync(folder, 0o755);
+    await file.publish({ path: `${folder}/a/../b/key`, value: "x" }, contextAt());
+    expect([folder, join(folder, "b")].map((each) => fs.statSync(each).mode & 0o777)).toEqual([0o755, 0o700]);
+  });
+
   it("compares the content alone, and creates nothing", async () => {
     const compare = (value, context = contextAt()) => file.compare!({ path, value }, context);
     expect([await compare("one"), contents()]).toEqual(["absent", []]);
