@@ -18,7 +18,7 @@ export function noteRollouts(published: readonly PublishOutcome[]): void {
   for (const { environment, name, rollout } of published) {
     if (rollout)
       note(
-        `The target "${name}" of ${environment} is not rolled out yet: ${rollout}. The worker follows it from here.`,
+        `The target "${name}" of ${environment} is not rolled out yet: ${rollout}. Any old credential is kept until the worker sees that it is.`,
       );
   }
 }

@@ -33,6 +33,11 @@ export interface PendingRollout {
 /** For readers that take the value once, at start. Until they have all restarted, the target holds what it had before. */
 export interface RolloutSteps {
   /**
+   * What decides whom it restarts, beside the address, such as each workload and each key. If one of these leaves the
+   * inputs during a rollout, the old credential is kept until a person says otherwise.
+   */
+  readers(): string[];
+  /**
    * Follows each write, and is called again until nothing is pending. It restarts each reader once for each change,
    * however often it is called, and does not wait. `remembered` comes back in the context, unless a crash loses it.
    */

@@ -1,16 +1,9 @@
 // Who holds what. A target is taken to hold a credential from just before it is sent until a later write has succeeded,
 // and, where it restarts its readers, until that write is rolled out.
-import { MINUTE } from "../common/duration.js";
-import type { PendingRollout } from "../contract/publish-target.js";
 import type { Credential, Rollout, RotatorRecord, TargetRecord, Task } from "./records.js";
 
 /** Only forced revocations get this far past a target that is down, and they end what is older. */
 const SERIALS_KEPT = 8;
-/** How long a rollout may make no progress before it is a problem. */
-const ROLLOUT_DEADLINE: number = 15 * MINUTE;
-
-/** A rollout's `left` before its target has said. */
-export const NOT_COUNTED: number = Number.MAX_SAFE_INTEGER;
 
 export type Holds = NonNullable<TargetRecord["holds"]>;
 
@@ -37,7 +30,7 @@ export function writing(target: TargetRecord, { gives, givesPrevious }: Given, n
   };
 }
 
-function joined(before: Holds | undefined, given: Holds): Holds {
+export function joined(before: Holds | undefined, given: Holds): Holds {
   const holds = { ...before };
   for (const [id, serials] of Object.entries(given))
     holds[id] = [...new Set([...(holds[id] ?? []), ...serials])].slice(-SERIALS_KEPT);
@@ -55,34 +48,6 @@ export function holding(
   return { name, approval, digest, holds, holdsPrevious, minimumGrace, publishedAt: now, remembered };
 }
 
-/** A write to this target has landed, and its readers may still have anything that it held before. */
-export function rolloutOf(
-  target: TargetRecord,
-  pending: PendingRollout,
-  { isNew, readers }: { isNew: boolean; readers: string | undefined },
-  now: number,
-): Rollout {
-  const { holds, holdsPrevious, rollout: before } = target;
-  // Pods that come and go make `left` rise again, which must not hide that it never gets lower.
-  const stands = before && before.left <= pending.left ? before : undefined;
-  // A restart whose answer was lost may have begun long ago, so the first count after it is no progress either.
-  const uncounted = before?.stuck && before.left === NOT_COUNTED ? before : undefined;
-  return {
-    ...pending,
-    first: before?.first || target.readers !== readers || undefined,
-    // A new write may give it more to do, but is no progress.
-    left: stands && !isNew ? stands.left : pending.left,
-    progressAt: Math.min((stands ?? uncounted)?.progressAt ?? now, now),
-    holds: before ? before.holds && holds && joined(before.holds, holds) : holds,
-    holdsPrevious: holdsPrevious ? joined(before?.holdsPrevious, holdsPrevious) : before?.holdsPrevious,
-  };
-}
-
-/** From when it is a problem. */
-export function overdueAt({ stuck, progressAt }: Rollout): number {
-  return stuck ? 0 : progressAt + ROLLOUT_DEADLINE;
-}
-
 /** The store was restored, or a stalled write may have landed: nothing is known of what it holds. */
 export function holdingUnknown(target: TargetRecord, now: number): TargetRecord {
   return { ...target, digest: undefined, holds: undefined, task: { kind: "publish", at: now } };
@@ -97,10 +62,15 @@ export function reads({ holds }: TargetRecord, rotator: RotatorRecord): boolean 
   return holds === undefined || idsOf(rotator).some((id) => id in holds);
 }
 
+/** Whether an old credential is no longer served as `previous`. */
+export function isWithdrawn({ phase, origin }: Credential): boolean {
+  return phase === "ending" || origin === "unknown";
+}
+
 /** To hold it as `previous` counts only once it is no longer served as that, or no grace could ever start. */
 export function mayHold(target: Holder, rotator: RotatorRecord, credential: Credential): boolean {
   const { holds } = target;
-  if (credential.phase === "ending" && holdsAsPrevious(target, rotator, credential)) return true;
+  if (isWithdrawn(credential) && holdsAsPrevious(target, rotator, credential)) return true;
   // It was found to be nobody's `current`, and has not been served as that since.
   if (credential.heldBy?.length === 0) return false;
   return holds === undefined || idsOf(rotator).some((id) => holds[id]?.includes(credential.serial));

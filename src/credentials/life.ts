@@ -12,6 +12,7 @@
 // Every function here is pure. The runner performs the effects, and commits what these return.
 import { canonicalJson, type Json } from "../common/json.js";
 import type { Marked } from "../contract/marked.js";
+import { isWithdrawn } from "./holding.js";
 import type { Approval, Credential, Rotation, RotatorRecord, Safeguard, Task, UsageRecord } from "./records.js";
 import { fingerprint, firstMade, liveOf, plainValue, plannedOf, previousOf, splitState, stateOf } from "./state.js";
 
@@ -45,17 +46,21 @@ export function reasonToKeep(
   if (!applies("grace")) return undefined;
   const until = graceEnds(rotator, credential, now);
   if (now < until) return { kind: "grace", until };
-  const { usage } = credential;
-  const isLate = (usage?.lastUse ?? 0) > firstGraceEnds(rotator, credential, now);
-  return usage?.inUse && isLate ? { kind: "in-use", until: usage.inUse.askAt, usage } : undefined;
+  const usage = lateUse(rotator, credential, now);
+  return usage?.inUse ? { kind: "in-use", until: usage.inUse.askAt, usage } : undefined;
 }
 
-/** What the target has said of each old credential that a client keeps from ending. */
+/** What the target has said of each old credential that a client is still on, even if its grace has started again. */
 export function usesOf(rotator: RotatorRecord): UsageRecord[] {
   return rotator.credentials.flatMap((each) => {
-    const reason = each.usage && reasonToKeep(rotator, each, each.usage.at);
-    return reason?.kind === "in-use" ? reason.usage : [];
+    const isProtected = isOld(each) && !each.waived?.includes("grace");
+    return (isProtected && each.usage && lateUse(rotator, each, each.usage.at)) || [];
   });
+}
+
+function lateUse(rotator: RotatorRecord, credential: Credential, now: number): UsageRecord | undefined {
+  const { usage } = credential;
+  return usage?.inUse && (usage.lastUse ?? 0) > firstGraceEnds(rotator, credential, now) ? usage : undefined;
 }
 
 /** Why no rotation may begin. `overwritten` are the accounts in which `apply` would end what is in the free slot. */
@@ -407,7 +412,7 @@ export function holdersFound(
   return mapCredentials(rotator, (each) => {
     const wasFree = each.heldBy?.length === 0;
     // While it was served as `previous`, a target may have been given it as that.
-    if (!isOld(each) || (wasFree && each.phase !== "ending")) return each;
+    if (!isOld(each) || (wasFree && !isWithdrawn(each))) return each;
     const { heldBy, rolloutOverdueAt } = holdersOf(each);
     const evidence = wasFree && each.usage?.inUse ? evidenceKept(rotator, each) : {};
     const found = { ...each, ...evidence, heldBy, rolloutOverdueAt };

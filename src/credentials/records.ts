@@ -278,8 +278,8 @@ export interface TargetRecord {
   /** Likewise, the serials that it was given as `previous`. */
   readonly holdsPrevious?: Readonly<Record<string, readonly number[]>>;
   readonly minimumGrace?: number;
-  /** Where it restarts its readers, a keyed digest of the inputs that say who they are. */
-  readonly readers?: string;
+  /** Where it restarts its readers, keyed digests of its address and of `RolloutSteps.readers`, as of its last write. */
+  readonly readers?: readonly string[];
   /** From a write until its readers have restarted. */
   readonly rollout?: Rollout;
   /** The store was restored, and it may hold something newer. */
@@ -301,6 +301,11 @@ export interface TargetRecord {
 export interface Rollout extends Pick<TargetRecord, "holds" | "holdsPrevious">, PendingRollout {
   /** It has not restarted these readers before, so they may also have any older credential of the same rotators. */
   readonly first?: true;
+  /**
+   * Some of the `awaited` readers have left the entry, so only their return or a person completes it. Its `holds` are
+   * what the entry was last given.
+   */
+  readonly unfollowed?: Pick<TargetRecord, "holds" | "holdsPrevious"> & { readonly awaited: readonly string[] };
   /** When it began, or `left` last fell. */
   readonly progressAt: number;
 }

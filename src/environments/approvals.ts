@@ -27,6 +27,8 @@ interface Former {
 export interface SavedApprovals {
   readonly rotators: RotatorRecord[];
   readonly targets: TargetRecord[];
+  /** Those that no entry continues, under any name. */
+  readonly removedTargets: TargetRecord[];
   readonly formerApprovals: FormerApproval[];
   /** Of those that are back, and wait for a person. */
   readonly notices: string[];
@@ -45,7 +47,7 @@ export async function approveSaved(
   const remembers = former !== undefined && former.references.length > 0;
   const attached = remembers ? attachedRotators(ledger) : [];
   if (rotators.length + definition.publish.length + attached.length + (remembers ? ledger.targets.size : 0) === 0)
-    return { rotators: [], targets: [], formerApprovals, notices };
+    return { rotators: [], targets: [], removedTargets: [...ledger.targets.values()], formerApprovals, notices };
   const author = await authorOf(ports);
   const now = await Destinations.ofDefinition(ports, definition);
   const earlier = former && (await Destinations.ofDefinition(ports, former));
@@ -123,7 +125,8 @@ export async function approveSaved(
     formerApprovals.push(...leaving(record.approval, marksBefore(record)));
   for (const place of remembers ? were.filter((each) => !staying.has(each)) : [])
     formerApprovals.push(...leaving((ledger.targets.get(place.name) as TargetRecord).approval, targetMarks(place)));
-  return { rotators: records[0], targets: records[1], formerApprovals, notices };
+  const removedTargets = were.flatMap((each) => (staying.has(each) ? [] : (ledger.targets.get(each.name) ?? [])));
+  return { rotators: records[0], targets: records[1], removedTargets, formerApprovals, notices };
 }
 
 function rotatorMarks(definition: Definition | undefined): (record: RotatorRecord) => Marks {

@@ -1,6 +1,7 @@
 import { LockkeeperError } from "../common/errors.js";
 import { hasEndings } from "../credentials/life.js";
 import { attachedRotators } from "../credentials/records.js";
+import { protectsReaders, rolloutUnfinished } from "../credentials/rollouts.js";
 import { plannedOf } from "../credentials/state.js";
 import { commitInParts, remove, removeAll, retryOnConflict } from "../store/records.js";
 import { unusedAccounts } from "./accounts.js";
@@ -60,6 +61,8 @@ export function removeHead(
       throw new LockkeeperError("forbidden", `${name} has webhooks, so only an admin may delete it`);
     const busy = attachedRotators(snapshot.ledger).find((rotator) => plannedOf(rotator) || hasEndings(rotator));
     if (busy && !force) throw unfinishedWork(name, busy, "deleted");
+    const awaited = [...snapshot.ledger.targets.values()].find(protectsReaders);
+    if (awaited && !force) throw rolloutUnfinished(awaited, `${name} cannot be deleted`);
     const writes = [
       remove(headKey(name), snapshot.version as string),
       ...indexWrites(name, places, {}),

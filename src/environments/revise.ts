@@ -4,6 +4,7 @@ import { DefinitionError } from "../api/definition-error.js";
 import { isLockkeeperError, LockkeeperError } from "../common/errors.js";
 import { secretStrings } from "../contract/marked.js";
 import type { Ledger, RotatorRecord } from "../credentials/records.js";
+import { protectsReaders, rolloutUnfinished } from "../credentials/rollouts.js";
 import { sameState, stateOf } from "../credentials/state.js";
 import {
   applyStates,
@@ -101,6 +102,11 @@ export async function revise(
     editedPaths.length > 0 ? encrypted : formerIfSame(encrypted, { former, draft, ledger, rotators: bound.attached });
   const approved = await approveSaved(ports, before, [former, definition], bound.attached);
   const { rotators, targets, formerApprovals } = approved;
+  const awaited = approved.removedTargets.filter(protectsReaders);
+  if (awaited[0] && !force) throw rolloutUnfinished(awaited[0], "it cannot be removed");
+  const unawaited = awaited.map(
+    ({ name }) => `the rollout of ${name} is no longer waited for, so an old credential may end under its readers`,
+  );
   const bindings = rotators.map(({ path, id }) => ({ path, id }));
   const names = new Set(targets.map(({ name }) => name));
   const schedules = await matchSchedules(definition, ledger, rotators, ports.clock.now());
@@ -129,7 +135,7 @@ export async function revise(
     restated: restatedPaths(definition, ledger, rotators),
     droppedAddresses: (): Promise<ProviderAddress[]> => droppedAddresses(reading, former, definition),
     diagnostics: [...evaluation.diagnostics, ...unsealed.warnings, ...exposed.map(exposureWarning)],
-    notices: [...bound.notices, ...schedules.notices, ...approved.notices],
+    notices: [...bound.notices, ...schedules.notices, ...approved.notices, ...unawaited],
   };
 }
 

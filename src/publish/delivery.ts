@@ -1,11 +1,12 @@
 import { withDeadline } from "../common/deadline.js";
 import { messageOf } from "../common/errors.js";
-import { canonicalJson, isPlainObject, type Json, type JsonObject, own } from "../common/json.js";
+import { canonicalJson, type JsonObject, own } from "../common/json.js";
 import { blocker, type Finding, warning } from "../contract/finding.js";
 import { type Marked, reveal, Secret, scrub, secretStrings, UNKNOWN } from "../contract/marked.js";
 import type { PublishTarget, TargetContext } from "../contract/publish-target.js";
-import type { Given, Holds } from "../credentials/holding.js";
+import type { Holds } from "../credentials/holding.js";
 import type { TargetRecord } from "../credentials/records.js";
+import type { Write } from "../credentials/rollouts.js";
 import { Destinations, PAYLOAD, targetAddress } from "../environments/destinations.js";
 import { expiringIn } from "../environments/expiry.js";
 import { Session, type SessionPorts, siteKey, type Versions } from "../environments/session.js";
@@ -17,7 +18,7 @@ import { PreviousReads } from "./previous-reads.js";
 import { ShortLived } from "./short-lived.js";
 
 /** One entry of `publish:`, evaluated. */
-export interface Delivery extends Given {
+export interface Delivery extends Write {
   readonly record: TargetRecord;
   readonly kind: string;
   readonly target: PublishTarget | undefined;
@@ -27,8 +28,6 @@ export interface Delivery extends Given {
   readonly secrets: readonly string[];
   /** Equal for equal inputs, whichever short-lived credentials their logins gave. */
   readonly digest: string;
-  /** As in its record. Absent if it restarts nobody. */
-  readonly readers?: string;
   /** When a credential in its value stops working. */
   readonly expiresAt?: number;
   /** Why it may not be sent. */
@@ -78,6 +77,7 @@ export async function evaluateDeliveries(
 
   const evaluateOne = async (record: TargetRecord): Promise<Delivery> => {
     const unsent = {
+      environment: head.name,
       record,
       target: undefined,
       inputs: {},
@@ -118,10 +118,12 @@ export async function evaluateDeliveries(
     if (untimed) return { ...unsent, kind, error: untimed };
     const target = await own(ports.plugins.publishTargets, kind)?.();
     // A rollout is followed by evaluating the entry again, and each new credential would begin it anew.
-    const restarts = resolved.ok && resolved.known && target?.rollout?.(inputs) !== undefined;
+    const rollout = target?.rollout?.(inputs);
+    const restarts = resolved.ok && resolved.known && rollout !== undefined;
     if (restarts && expiresAt !== undefined) return { ...unsent, kind, error: NO_ROLLOUT };
     const hasNewLogin = restarts && expiringIn(given, inputs.login).length > 0;
     const compared = hasNewLogin ? { ...inputs, login: target?.address(inputs) ?? null } : inputs;
+    const readers = restarts ? [`at ${target?.address(inputs)}`, ...rollout.readers()] : rollout && [];
     const sites = resolved.reads.map(siteKey);
     const credentials = sites.flatMap((site) => session.credentials.get(site) ?? []);
     const digest = keys.mac("published", canonicalJson([kind, shortLived.stable(compared)]));
@@ -133,6 +135,7 @@ export async function evaluateDeliveries(
         : session.describe(head.name, resolved.diagnostics) || "its inputs are not known";
     const finding = error === undefined ? undefined : await untriable(resolved, error);
     return {
+      environment: head.name,
       record,
       kind,
       inputs,
@@ -140,7 +143,7 @@ export async function evaluateDeliveries(
       address: resolved.ok && resolved.known ? await targetAddress(ports, resolved) : undefined,
       secrets: secretStrings(resolved.inputs),
       digest,
-      readers: restarts ? keys.mac("published", canonicalJson(readersOf(target as PublishTarget, inputs))) : undefined,
+      readers: readers?.map((each) => keys.mac("published", each).slice(0, 16)),
       expiresAt,
       gives,
       givesPrevious: stands ? record.holdsPrevious : await previousGiven(resolved),
@@ -157,12 +160,6 @@ export async function evaluateDeliveries(
   return others.every((other) => session.agreesWith(other))
     ? { deliveries, versions: session.versions }
     : evaluateDeliveries(ports, snapshot, purpose);
-}
-
-/** What decides whom a write restarts: the place, its keys and the other inputs, but neither the values nor the login. */
-function readersOf(target: PublishTarget, inputs: JsonObject): Json {
-  const { login: _login, value: _value, data, ...others } = inputs;
-  return [target.address(inputs), isPlainObject(data) ? Object.keys(data).sort() : null, others];
 }
 
 /** An input that is not known is left out, and without its `login` a target would use this machine's credentials. */

@@ -11,17 +11,10 @@ import { mapLimited } from "../common/concurrency.js";
 import { isLockkeeperError, messageOf } from "../common/errors.js";
 import { canonicalJson, type JsonObject } from "../common/json.js";
 import type { PendingRollout, PublishContext } from "../contract/publish-target.js";
-import {
-  holding,
-  holdingUnknown,
-  NOT_COUNTED,
-  nextWrite,
-  rolloutOf,
-  wasWritten,
-  writing,
-} from "../credentials/holding.js";
+import { holding, holdingUnknown, nextWrite, wasWritten, writing } from "../credentials/holding.js";
 import { describeUnknownTarget } from "../credentials/problems.js";
 import type { TargetRecord } from "../credentials/records.js";
+import { expectingRollout, ROLLOUT_NOT_BEGUN, rolloutAfter } from "../credentials/rollouts.js";
 import { commandWait, type Lock, type LockPorts, nextFence, withLock } from "../environments/lock.js";
 import { type SessionPorts, stillServed } from "../environments/session.js";
 import type { Snapshot } from "../environments/snapshot.js";
@@ -51,12 +44,6 @@ export interface PublishOptions {
   /** Names of targets that are about to be written again, so that their readers need not restart for this write. */
   readonly interim?: ReadonlySet<string>;
 }
-
-/** Before the target has said what its rollout waits for. */
-export const ROLLOUT_NOT_BEGUN: PendingRollout = {
-  message: "its readers have not been restarted yet",
-  left: NOT_COUNTED,
-};
 
 /** Takes the environment's lock for it. Throws the code `busy` if that is not to be had. */
 export async function publishUnderLock(
@@ -107,16 +94,18 @@ export async function publishTargets(
     return rollOut(ports, environment, written, more);
   });
 
-  const outcomes = results.map(
-    ({ delivery, status, error, pending }): PublishOutcome => ({
+  const outcomes = results.map(({ delivery, status, error, pending: reported }): PublishOutcome => {
+    const hasValue = error === undefined && status !== "waiting";
+    const rollout = hasValue && rolloutAfter(delivery.record, delivery, { reported }, ports.clock.now());
+    return {
       environment,
       name: delivery.record.name,
       status: error === undefined ? status : "failed",
       error,
       address: delivery.address,
-      ...(pending && error === undefined && { rollout: pending.message }),
-    }),
-  );
+      ...(rollout && { rollout: rollout.message }),
+    };
+  });
   const events = results
     .filter(({ status }) => status === "published")
     .map(({ delivery: { record, address = "" } }) => ({
@@ -181,7 +170,9 @@ async function decideAndRecord(ports: PublishPorts, lock: Lock, overwriting: Rea
     if (due.length > 0) {
       await lock.update((snapshot) => {
         const now = ports.clock.now();
-        const targets = changedTargets(snapshot, due, (record, { delivery }) => writing(record, delivery, now));
+        const targets = changedTargets(snapshot, due, (record, { delivery }) =>
+          expectingRollout(writing(record, delivery, now), delivery, now),
+        );
         return { targets, head: { fence: nextFence([snapshot.head.fence], now) } };
       });
     }
@@ -228,17 +219,18 @@ function recorded(record: TargetRecord, decision: Decision, now: number): Target
   const approval = refusal === record.approval.refusal ? record.approval : { ...record.approval, refusal };
   if (status === "failed") {
     const { at = now, retry } = record.task ?? {};
-    return { ...record, approval, task: { kind: "publish", at, retry: nextRetry(retry, now, error) } };
+    const task = { kind: "publish", at, retry: nextRetry(retry, now, error) } as const;
+    return expectingRollout({ ...record, approval, task }, delivery, now);
   }
   if (status === "waiting") return nextWrite(record) ? { ...record, task: undefined, renewAt: undefined } : record;
   const lasts = (expiresAt ?? record.expiresAt) === undefined;
   if (!pending && lasts && stands(record, delivery) && approval === record.approval) return record;
   const held = holding({ ...record, approval, remembered }, digest, delivery, target?.minimumGrace ?? 0, now);
   const after = expiringAt({ ...held, readers }, expiresAt, now);
-  if (!pending) return after;
   const isNew = status === "published";
+  const rollout = rolloutAfter(record, delivery, { reported: pending, isNew }, now);
+  if (!rollout) return after;
   const retry = nextRetry(isNew && error === undefined ? undefined : record.task?.retry, now, error);
-  const rollout = rolloutOf(record, pending, { isNew, readers }, now);
   return { ...after, rollout, task: { kind: "publish", at: now, retry } };
 }
 

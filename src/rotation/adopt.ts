@@ -18,7 +18,7 @@ import type { Ports } from "../environments/workspace.js";
 import type { Write } from "../store/port.js";
 import { claimAccounts } from "./claims.js";
 import type { Resolution } from "./resolve.js";
-import { ifUnchanged, type Run, type RunPorts } from "./run.js";
+import { CHANGED_MEANWHILE, ifUnchanged, type Run, type RunPorts } from "./run.js";
 import { runTasks, withRun } from "./runner.js";
 import { selectRotators } from "./select.js";
 
@@ -56,8 +56,7 @@ export async function adopt(
         new Map([[stored.id, ifUnchanged(claimed.get(stored.id) ?? stored, next)]]),
         {},
       );
-      if (!change)
-        throw new LockkeeperError("stale", "an edit removed this rotator, or changed its target or state, meanwhile");
+      if (!change) throw new LockkeeperError("stale", CHANGED_MEANWHILE);
       await assertOpens(run, change, stored.path);
       const writes = [...(change.writes ?? []), ...(await admitted(snapshot.head))];
       return { ...change, head: { ...change.head, ...repointed(snapshot.head) }, writes };

@@ -15,6 +15,7 @@ import {
   type RotatorRecord,
   type TargetRecord,
 } from "../credentials/records.js";
+import { unfollowedDismissed } from "../credentials/rollouts.js";
 import { answerable, authorOf } from "../environments/authority.js";
 import { allHeads } from "../environments/catalog.js";
 import { type Change, servingChanged, snapshotOf, updateEnvironment } from "../environments/commit.js";
@@ -140,9 +141,10 @@ async function approvalOf(
     const destination = await destinations.target(before.name);
     const approval = await renewed(before.name, before.approval, destination);
     const isChanged = before.finding?.changed === true;
-    if (!approval && !before.unknown && !isChanged) continue;
+    const isUnfollowed = before.rollout?.unfollowed !== undefined;
+    if (!approval && !before.unknown && !isChanged && !isUnfollowed) continue;
     targets.push({
-      ...before,
+      ...unfollowedDismissed(before, clock.now()),
       approval: approval ?? before.approval,
       unknown: undefined,
       ...(isChanged && { digest: undefined }),
@@ -151,11 +153,12 @@ async function approvalOf(
     const unsaid = "where its inputs now say";
     const place = address ? about(destination.resolved.environments, address, unsaid) : unsaid;
     const over = before.unknown || isChanged ? ", over whatever that holds" : "";
+    const readers = isUnfollowed ? ", and old credentials may end under the readers that it no longer names" : "";
     approved.push({
       kind: "target",
       name: before.name,
-      message: `its value goes to ${place}${over}${approval ? withInputs(destination) : ""}`,
-      digest: digestOf(before.name, destination, over !== ""),
+      message: `its value goes to ${place}${over}${readers}${approval ? withInputs(destination) : ""}`,
+      digest: digestOf(before.name, destination, over !== "" || isUnfollowed),
     });
   }
 

@@ -69,7 +69,7 @@ export async function perform(
 }
 
 /** Changes the journal of this rotation, unless an edit has dropped it. */
-export function inJournal(rotation: Rotation, value?: Json): Transition {
+function inJournal(rotation: Rotation, value?: Json): Transition {
   return (record: RotatorRecord): RotatorRecord =>
     plannedOf(record)?.rotation?.id === rotation.id ? journalled(record, rotation, value) : record;
 }

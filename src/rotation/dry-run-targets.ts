@@ -5,14 +5,15 @@ import { messageOf } from "../common/errors.js";
 import { blocker, type Finding, isBlocker, warning } from "../contract/finding.js";
 import { scrub } from "../contract/marked.js";
 import type { PendingRollout } from "../contract/publish-target.js";
-import { idsOf, reads, rolloutOf } from "../credentials/holding.js";
-import { attachedRotators, type RotatorRecord } from "../credentials/records.js";
+import { idsOf, reads } from "../credentials/holding.js";
+import { attachedRotators, type Rollout, type RotatorRecord } from "../credentials/records.js";
+import { ROLLOUT_NOT_BEGUN, rolloutAfter } from "../credentials/rollouts.js";
 import type { Caller } from "../environments/caller.js";
 import { siteKey } from "../environments/session.js";
 import type { Snapshot } from "../environments/snapshot.js";
 import { callTarget, type Delivery, evaluateDeliveries } from "../publish/delivery.js";
 import { importersOfCredentials, type PlacedTarget } from "../publish/propagate.js";
-import { decide, needsRollout, ROLLOUT_NOT_BEGUN } from "../publish/publisher.js";
+import { decide, needsRollout } from "../publish/publisher.js";
 import { ROTATORS_AT_ONCE } from "./resolve.js";
 import type { RunPorts } from "./run.js";
 import { snapshotsOf } from "./status.js";
@@ -23,8 +24,7 @@ export interface InspectedTarget extends PlacedTarget {
   /** It cannot be brought up to date before the rotation, whether or not the run would try. */
   readonly stuck: boolean;
   /** What its readers would still wait for once it is up to date. */
-  readonly pending?: PendingRollout;
-  readonly readers?: string;
+  readonly rollout?: Rollout;
 }
 
 /** The environment's own targets, and those of its importers that read or hold one of its credentials. */
@@ -62,15 +62,14 @@ export async function inspectTargets(
     const isWritable = !found.some(isBlocker);
     const all = isWritable ? [...found, ...(await findingsOf(ports, environment, delivery, "rollout"))] : found;
     const isBehind = isWritable && !released && needsRollout(decision);
-    const pending = isBehind ? await foreseenRollout(ports, environment, delivery) : undefined;
+    const reported = isBehind ? await foreseenRollout(ports, environment, delivery) : undefined;
+    const rollout = delivery.error ? undefined : rolloutAfter(target, delivery, { reported }, ports.clock.now());
     const findings =
       isTried || (isBehind && (publishes || isOwn)) ? all : all.map(({ message, fix }) => warning(message, fix));
     // Force writes over what a restore left unknown only after the rotation.
     const isUnknown =
       target.unknown === true && (await decide(ports, environment, delivery, new Set())).status === "failed";
-    return [
-      { environment, target, kind, findings, stuck: isUnknown || !isWritable, pending, readers: delivery.readers },
-    ];
+    return [{ environment, target, kind, findings, stuck: isUnknown || !isWritable, rollout }];
   };
 
   const inspected: InspectedTarget[] = [];
@@ -97,11 +96,9 @@ export function foreseenRollout(
  * The run first publishes what is behind, so only a target that cannot be written, or whose readers have yet to restart,
  * goes on holding an old credential.
  */
-export function afterPublishing(inspected: InspectedTarget, now: number): PlacedTarget {
-  const { environment, target, stuck, pending, readers } = inspected;
+export function afterPublishing({ environment, target, stuck, rollout }: InspectedTarget): PlacedTarget {
   if (stuck) return { environment, target };
   const holds = Object.fromEntries(Object.keys(target.holds ?? {}).map((id) => [id, []]));
-  const rollout = pending && rolloutOf(target, pending, { isNew: false, readers }, now);
   return { environment, target: { ...target, holds, holdsPrevious: undefined, rollout } };
 }
 

@@ -71,11 +71,7 @@ export async function dryRun(ports: RunPorts, environment: string, options: Rota
   };
   const rotating = options.resolve === "keep" ? taken.filter(isInDoubt) : taken;
   const targets = isIdle ? [] : await inspectTargets(ports, claimed, rotating, options.force === true);
-  const held = withHolders(
-    taken,
-    targets.map((each) => afterPublishing(each, now)),
-    now,
-  );
+  const held = withHolders(taken, targets.map(afterPublishing), now);
   const holders = new PreviousHolders(ports, claimed);
   const readers = await readersOfPrevious(ports, snapshot, rotating, options);
   const later = options.resolve === "keep" ? new Set() : resolvedLater(name, resolutions, options.after ?? []);
@@ -156,7 +152,7 @@ async function inspectRotator(
   const now = clock.now();
   const asked = options.force ? forcing(rotator.record, now) : rotator.record;
   if (!options.revoke && previousOf(asked) && !previousOf(expired(asked, now))) {
-    // The run lets `previous` expire first. That restarts its readers, and it does not wait for them.
+    // The run lets `previous` expire first, which restarts its readers.
     const restarts = await holders.rolloutFindings(rotator, options);
     findings.push(...restarts.map(({ message }) => blocker(message, "let a worker retire it first, or pass --force")));
   }

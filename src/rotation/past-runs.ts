@@ -42,10 +42,10 @@ async function completed(
   const isLater = (time: number | undefined): boolean => time !== undefined && time >= Date.parse(report.finished);
   const publication = async (outcome: PublishOutcome): Promise<PublishOutcome> => {
     const snapshot = outcome.status === "failed" ? await newest(outcome.environment) : undefined;
+    const { publishedAt, task } = snapshot?.ledger.targets.get(outcome.name) ?? {};
+    // A target can have the value, and go on failing to restart its readers.
     const isDone =
-      outcome.name === "*"
-        ? snapshot && !snapshot.head.publish
-        : isLater(snapshot?.ledger.targets.get(outcome.name)?.publishedAt);
+      outcome.name === "*" ? snapshot && !snapshot.head.publish : isLater(publishedAt) && !task?.retry?.error;
     return isDone ? { ...outcome, status: "published", error: undefined } : outcome;
   };
   const own = await newest(report.environment);

@@ -2,15 +2,15 @@
 import type { PublishOutcome, RotateOptions } from "../api/rotation.js";
 import { mapLimited } from "../common/concurrency.js";
 import { about } from "../common/disclosure.js";
-import { formatDuration, SECOND } from "../common/duration.js";
 import { isLockkeeperError, messageOf } from "../common/errors.js";
 import type { JsonObject } from "../common/json.js";
 import { append } from "../common/lists.js";
-import { blocker, type Finding, isBlocker, warning } from "../contract/finding.js";
+import { blocker, type Finding, isBlocker } from "../contract/finding.js";
 import { reveal } from "../contract/marked.js";
-import { holdsAsPrevious, overdueAt, rolloutOf } from "../credentials/holding.js";
+import { holdsAsPrevious } from "../credentials/holding.js";
 import { mayHaveOverwrittenPrevious, overlap, servesNothing, waivedBy } from "../credentials/life.js";
 import type { Credential, Rollout, RotatorRecord, TargetRecord } from "../credentials/records.js";
+import { overdueAt, rolloutAfter } from "../credentials/rollouts.js";
 import { plannedOf, previousOf } from "../credentials/state.js";
 import { snapshotOf } from "../environments/commit.js";
 import { PAYLOAD } from "../environments/destinations.js";
@@ -26,8 +26,6 @@ import { HELD_FIX, type Obstacle, ROLLOUT_RETRY } from "./decision.js";
 import { findingsOf, foreseenRollout } from "./dry-run-targets.js";
 import { ROTATORS_AT_ONCE } from "./resolve.js";
 import type { Run, RunPorts } from "./run.js";
-
-const ROLLOUT_POLL: number = 2 * SECOND;
 
 /** A target that holds the `previous` of one rotator. */
 interface Hold {
@@ -50,8 +48,8 @@ interface Trial {
  *
  * 1. Before the plan is journalled, the target is tried. The dry run stops here.
  * 2. Once it is journalled, `previous` is no longer served, and the target is written without it.
- * 3. Where the target restarts its readers, those that read `previous` are restarted. If that outlasts the run, the plan
- *    stays in the journal for the worker.
+ * 3. Where the target restarts its readers, those that read `previous` are restarted. The plan then stays in the
+ *    journal for a later run. No run waits: it would hold the lock, and no dry run could tell whether it would succeed.
  */
 export class PreviousHolders {
   #targets: Promise<PlacedTarget[]> | undefined;
@@ -72,7 +70,7 @@ export class PreviousHolders {
     return undefined;
   }
 
-  /** For the dry run: the restarts that `release` would wait for. */
+  /** For the dry run: the restarts for which `release` would refuse. */
   async rolloutFindings(rotator: ResolvedRotator, options: RotateOptions): Promise<Finding[]> {
     if (!endsPrevious(rotator, options) || !waitsForReaders(rotator, options)) return [];
     const { ports } = this;
@@ -82,20 +80,18 @@ export class PreviousHolders {
     for (const placed of await this.#targets) {
       const isHolder = (await this.#holds(placed, record)) || readersHold(placed.target, record);
       const { snapshot, delivery } = (isHolder && (await this.#trialOf(placed))) || {};
-      if (!snapshot || !delivery?.target?.rollout?.(delivery.inputs)) continue;
+      if (!snapshot || !delivery || !(delivery.readers || placed.target.rollout)) continue;
       const site = siteKey({ environment: rotator.environment, path: record.path });
       const released = await new PreviousReads(ports, snapshot, "resume").released(placed.target.name, site);
       const payload = Object.entries(reveal<JsonObject | null>(released.inputs) ?? {}).filter(([name]) =>
         PAYLOAD.includes(name),
       );
       const inputs = { ...delivery.inputs, ...Object.fromEntries(payload) };
-      const pending = await foreseenRollout(ports, placed.environment, { ...delivery, inputs });
-      if (!pending) continue;
-      const { message, fix = "" } = heldByReaders(placed, pending.message);
-      const limit = `a command waits ${formatDuration(ports.timeout)} for that, and then leaves the rotation to the worker`;
-      const now = ports.clock.now();
-      const rollout = rolloutOf(placed.target, pending, { isNew: false, readers: delivery.readers }, now);
-      findings.push(overdueAt(rollout) <= now ? blocker(message, fix) : warning(message, limit));
+      const reported = await foreseenRollout(ports, placed.environment, { ...delivery, inputs });
+      const rollout = rolloutAfter(placed.target, delivery, { reported }, ports.clock.now());
+      if (!rollout) continue;
+      const { message, fix } = heldByReaders(placed, rollout.message);
+      findings.push(blocker(message, `the run restarts them and stops there; ${fix}`));
     }
     return findings;
   }
@@ -119,14 +115,7 @@ export class PreviousHolders {
       }
     }
     await mapLimited([...holders], ROTATORS_AT_ONCE, async ([environment, held]) => {
-      let found = await releaseIn(run, environment, held);
-      // A worker comes back later, and has other environments to see to.
-      for (let left = run.eager ? run.ports.timeout : 0; left > 0; left -= ROLLOUT_POLL) {
-        const isMoving = ([, { rolloutOverdueAt = 0 }]: [string, Obstacle]): boolean => rolloutOverdueAt > run.now;
-        if (found.length === 0 || !found.every(isMoving) || run.ports.signal?.aborted) break;
-        await run.ports.clock.sleep(ROLLOUT_POLL, run.ports.signal);
-        found = await releaseIn(run, environment, held);
-      }
+      const found = await releaseIn(run, environment, held);
       // A rotation that any target makes wait stays in the journal.
       for (const [id, obstacle] of found)
         if (obstacles.get(id)?.rolloutOverdueAt === undefined) obstacles.set(id, obstacle);
@@ -233,7 +222,11 @@ function nameOf({ environment, target }: PlacedTarget): string {
 function heldByReaders(placed: PlacedTarget, pending: string): Obstacle {
   const detail = about([placed.environment], ` (${pending})`, "");
   const message = `the readers of ${nameOf(placed)} hold the previous credential, and must restart before it ends${detail}`;
-  return { status: "refused", message, fix: "the worker finishes the rotation once they have, or pass --force" };
+  return {
+    status: "refused",
+    message,
+    fix: "once they have restarted, the worker or this command finishes the rotation; or pass --force",
+  };
 }
 
 function heldBy(placed: PlacedTarget, trouble: string): Obstacle {

@@ -210,6 +210,8 @@ export function isOk({
   );
 }
 
+export const CHANGED_MEANWHILE = "an edit removed this rotator, or changed its target or state, meanwhile";
+
 /** Puts `next` in the place of `seen`, unless an edit has changed what it was worked out from. A move is no such edit. */
 export function ifUnchanged(seen: RotatorRecord, next: RotatorRecord): Transition {
   const essence = ({ accounts, serial, credentials, grace }: RotatorRecord): string =>

@@ -25,13 +25,13 @@ import { type ReviewPorts, review } from "../environments/review.js";
 import { readRevision, servedRevision } from "../environments/revisions.js";
 import { patched, readSnapshot, type Snapshot } from "../environments/snapshot.js";
 import { outboxProblems } from "../notifications/health.js";
+import { type Checked, check } from "./check.js";
 import { isWorkerRunning, lastWorkerSeen } from "./heartbeat.js";
 import { ManagerChecks } from "./outlook.js";
 import { removedRotators } from "./removed.js";
 import { ROTATORS_AT_ONCE } from "./resolve.js";
 import type { RunPorts } from "./run.js";
 import type { Verdict } from "./verify.js";
-import { type Checked, check } from "./watch.js";
 
 const ENVIRONMENTS_AT_ONCE = 200;
 /** What is wrong with a credential for whoever imports it. */

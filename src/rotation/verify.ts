@@ -20,7 +20,8 @@ import { surveyTarget } from "./decision.js";
 import { type Resolution, ROTATORS_AT_ONCE } from "./resolve.js";
 import { ifUnchanged, type Run } from "./run.js";
 
-const WATCH_INTERVAL: number = 10 * SECOND;
+/** Between sign-ins, for as long as a stalled write may still land. */
+const VERIFY_INTERVAL: number = 10 * SECOND;
 
 export type Verdict = NonNullable<RotatorStatus["verified"]>;
 
@@ -77,14 +78,14 @@ export async function verifyCredentials(run: Run): Promise<void> {
         rotator && stored.moved && (!rotator.record.moved || rotator.record.userGone)
           ? ifUnchanged(stored, rotator.record)(newest)
           : newest;
-      // The watch does not end while a credential is refused.
+      // The task does not end while a credential is refused.
       if (error !== undefined)
         return withRetry(record, "verify", nextRetry(taskOf(record, "verify")?.retry, now, error), now);
       const isOver = (record.watchUntil ?? 0) <= now || !rotator?.isVerifiable;
       return withRetry(
         isOver ? { ...record, watchUntil: undefined } : record,
         "verify",
-        { at: now + WATCH_INTERVAL, attempts: 0 },
+        { at: now + VERIFY_INTERVAL, attempts: 0 },
         now,
       );
     };

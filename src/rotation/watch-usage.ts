@@ -69,7 +69,9 @@ function unanswered(stored: RotatorRecord, failure: string, now: number): Rotato
 
 function nextLooks(record: RotatorRecord, now: number): number[] {
   return record.credentials.filter(isOld).flatMap((each) => {
-    const at = each.usage?.inUse?.askAt ?? graceEnds(record, each, now) + IN_FLIGHT;
+    const [askAt = 0, graceEnd] = [each.usage?.inUse?.askAt, graceEnds(record, each, now)];
+    // Nothing is asked during a grace, also if that has started again.
+    const at = askAt > graceEnd ? askAt : graceEnd + IN_FLIGHT;
     return at > now && Number.isFinite(at) ? at : [];
   });
 }

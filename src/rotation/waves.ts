@@ -33,12 +33,11 @@ import { claimAccounts } from "./claims.js";
 import { mayGiveUpUnresolved, type Obstacle, obstacleOf, requestOf, surveyTarget } from "./decision.js";
 import { PreviousHolders } from "./previous.js";
 import { type Resolution, ROTATORS_AT_ONCE } from "./resolve.js";
-import { ifUnchanged, type Run } from "./run.js";
+import { CHANGED_MEANWHILE, ifUnchanged, type Run } from "./run.js";
 import { askAboutUse, pastGrace } from "./usage.js";
 
 /** Plans that share a flush. More would make the first one's checks old by the time that the last is applied. */
 const PLANS_AT_ONCE = 128;
-const CHANGED_MEANWHILE = "an edit removed this rotator, or changed its target or state, meanwhile";
 
 /** One rotator on its way through a wave. */
 interface Member {

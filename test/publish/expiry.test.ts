@@ -101,7 +101,12 @@ describe("a published credential that expires", () => {
     const pass = movableClock();
     const publish = vi.fn(async () => {});
     const advance = async () => ({ pending: { message: "it waits", left: 1 } });
-    const target = { schemas: { inputs: true }, address: () => "app://", publish, rollout: () => ({ advance }) };
+    const target = {
+      schemas: { inputs: true },
+      address: () => "app://",
+      publish,
+      rollout: () => ({ advance, readers: () => [] }),
+    };
     const webhook = vi.spyOn(builtinTargets, "webhook").mockResolvedValue(target as any);
     onTestFinished(() => webhook.mockRestore());
     const keeper = await scratch();

@@ -174,6 +174,7 @@ describe("a grace that starts again", () => {
     advance(HOUR);
     const copy = await restored();
     expect((await copy.status()).rotators[0]!.usage?.inUse).not.toBe(false);
+    if (isSeen) expect((await copy.resume()).problems).toMatchObject([{ kind: "in-use" }]);
     if (grace !== "0s") advance(11 * MINUTE);
     expect([await verdicts(copy), await copy.problems(), oldWorks()]).toEqual([[false, false], ["in-use"], true]);
     late.open = false;

@@ -3,6 +3,7 @@ import { changed, type File, HOMES, inputsOf, KINDS, type Kind, render } from ".
 import type { Command } from "./installation.js";
 import type { Move } from "./moves.js";
 import { rotatorsIn, servedBy, targetsOf } from "./observe.js";
+import { waivePods } from "./rollouts.js";
 import type { Scene } from "./scene.js";
 import { time } from "./time.js";
 import { noteNamed, trustAddresses } from "./trust.js";
@@ -42,6 +43,7 @@ function change(scene: Scene, move: Saving, environment: string, command: Comman
     // A file that others change meanwhile may put back any address.
     if (!move.unrelated || notes++ > 1 || overlaps) trustAddresses(move.who);
     if (move.who === undefined && environment === "ext/hook") facts.takenOver = true;
+    if (move.force) waivePods();
     if (move.force) drop(environment === "shop/base" ? KINDS : before);
     scene.afterwards.push(() => drop(before.filter((kind) => !kindsAt().includes(kind))));
   };

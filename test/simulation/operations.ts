@@ -9,6 +9,7 @@ import { throughout } from "./edits.js";
 import { folder, Installation, KEYS, type Outcome } from "./installation.js";
 import type { Move } from "./moves.js";
 import { network } from "./network.js";
+import { waivePods } from "./rollouts.js";
 import type { Backup, Scene } from "./scene.js";
 import { time } from "./time.js";
 import { KEYHOLDER, trustAddresses } from "./trust.js";
@@ -68,6 +69,7 @@ export function giveWord(scene: Scene, move: Partial<Move>, environment: string 
   const note = () => {
     if (move.who === "intern") return;
     trustAddresses(move.who);
+    waivePods();
     if (move.who === undefined && (environment ?? "ext/hook") === "ext/hook") facts.takenOver = true;
     facts.countFrom = time.elapsed;
     for (const password of allPasswords()) if (password.lost || password.dropped) password.waived = true;
@@ -167,6 +169,7 @@ export async function restore({ installation, backup }: Scene) {
   facts.revoked = { ...backup.revoked };
   restoreReviews(backup.reviews);
   facts.restored = true;
+  waivePods();
   facts.countFrom = time.elapsed;
   for (const password of allPasswords())
     if (!backup.served.includes(password.text) && !password.foreign) password.lost = true;

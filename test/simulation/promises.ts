@@ -4,7 +4,7 @@ import { GRACE, KINDS, RETIRE_AFTER } from "./files.js";
 import type { Installation } from "./installation.js";
 import { network } from "./network.js";
 import { feedOf, hostOf, rotatorsIn, servedBy, status, targetsOf, type View } from "./observe.js";
-import { endRollouts } from "./rollouts.js";
+import { endRollouts, isAwaited } from "./rollouts.js";
 import { time } from "./time.js";
 import {
   allPasswords,
@@ -118,7 +118,7 @@ function checkKept({ password, at, holders, holdersAsPrevious, pods, inUse, lice
   if (force || revoke) return;
   if (inUse && !dropped && !lost)
     violate("Kept", `a credential ended under a client that kept signing in (${origin})`, text);
-  const rolling = pods.find((address) => named.includes(address));
+  const rolling = pods.find((address) => named.includes(address) || isAwaited(address, text));
   if (rolling)
     violate("Kept", `a credential ended while old pods held it (${origin})`, `those of ${rolling} held ${text}`);
   if (foreign) violate("Kept", "another application's credential ended", `${password.user}: ${text}`);

@@ -22,6 +22,7 @@ function target(kind: string): PublishTarget<Inputs> {
     if (world.facts.down.includes(kind)) throw new LockkeeperError("unreachable", `${kind} is down`);
   };
   const rolloutOf = (inputs: Inputs): RolloutSteps => ({
+    readers: () => [],
     advance: () =>
       send("write", () => {
         assertUp();

@@ -35,10 +35,18 @@ export function noteChange(address: string, { value, previous, inUse }: Destinat
   endRollouts();
   const { pods, rollouts } = world.facts;
   if (!pods || value === undefined) return;
-  const { old = [] } = rollouts[address] ?? {};
+  const { old = [], waived } = rollouts[address] ?? {};
   // lockkeeper does not answer for what was read while no definition named the place.
-  rollouts[address] = { old: inUse ? [...old, { value, previous }] : [], since: time.elapsed };
+  rollouts[address] = { old: inUse ? [...old, { value, previous }] : [], since: time.elapsed, waived };
 }
+
+/** A person has forced or approved something, which may be their word for pods that no entry names. */
+export function waivePods() {
+  for (const rollout of Object.values(world.facts.rollouts)) rollout.waived = true;
+}
+
+export const isAwaited = (address: string, text: string) =>
+  world.facts.rollouts[address]?.old.some(({ value }) => value === text);
 
 export function restart(address: string) {
   const { pods, rollouts } = world.facts;
@@ -60,7 +68,12 @@ export function pendingAt(address: string, isChanging = false): PendingRollout |
 export function endRollouts() {
   const { pods, rollouts, destinations, passwords } = world.facts;
   for (const [address, rollout] of Object.entries(rollouts)) {
-    if (!destinations[address]!.inUse) rollout.old = [];
+    const { inUse, value } = destinations[address]!;
+    // Once no entry names the place, pods that have its last value are nobody's to wait for.
+    if (!inUse)
+      rollout.old = rollout.waived
+        ? []
+        : rollout.old.flatMap((each) => (each.value === value ? [] : { value: each.value }));
     const { old, endsAt = Number.POSITIVE_INFINITY } = rollout;
     if (pods!.stalled || endsAt > time.elapsed) continue;
     for (const password of old.flatMap(({ value }) => passwords[value!] ?? []))
@@ -80,4 +93,5 @@ export interface Rollout {
   since: number;
   /** Absent until they are restarted for the newest change. */
   endsAt?: number;
+  waived?: boolean;
 }

@@ -96,7 +96,7 @@ const GUARDS: { promise: Violation["promise"]; first: number; guard: string; sab
     promise: "Green",
     first: 78,
     guard: "reading a target back",
-    sabotage: { file: "rotation/watch.ts", replace: "target?.compare?.(inputs, context)", with: '"same"' },
+    sabotage: { file: "rotation/check.ts", replace: "target?.compare?.(inputs, context)", with: '"same"' },
   },
   {
     promise: "Private",

@@ -253,9 +253,9 @@ export function holdersOf(text: string, slot: "value" | "previous" = "value"): s
 
 /** The addresses whose old pods have it at that time. */
 export function podsWith(text: string, at: number, slots: ("value" | "previous")[] = ["value"]): string[] {
-  const { pods, rollouts, destinations } = world.facts;
+  const { pods, rollouts } = world.facts;
   return Object.entries(rollouts).flatMap(([address, { old, endsAt = Number.POSITIVE_INFINITY }]) => {
-    const run = destinations[address]!.inUse && (pods!.stalled || at < endsAt);
+    const run = pods!.stalled || at < endsAt;
     return run && old.some((each) => slots.some((slot) => each[slot] === text)) ? address : [];
   });
 }

@@ -160,15 +160,22 @@ kubernetes-secret:
 });
 
 function rolloutSteps(inputs: Inputs, wanted: NonNullable<Inputs["restart"]>): RolloutSteps {
-  const { namespace, name: secret, data = {} } = inputs;
-  const restart = wanted === "auto" ? wanted : wanted.map((each) => workloadName(each) as string);
+  const { login, namespace, name: secret, data = {} } = inputs;
+  const restart = (): Readers["restart"] =>
+    wanted === "auto" ? wanted : wanted.map((each) => workloadName(each) as string);
   const readersOf = async (context: PluginContext): Promise<Readers> => ({
     login: await loginOf(inputs, context),
     namespace,
     secret,
-    restart,
+    restart: restart(),
   });
   return {
+    readers: (): string[] => [
+      // The address of a kubeconfig file does not say which cluster it is.
+      `cluster ${login?.kubeconfigFile === undefined ? "" : [login.kubeconfigFile, login.context]}`,
+      ...Object.keys(data).map((key) => `key ${key}`),
+      ...[restart()].flat(),
+    ],
     async advance(context: PublishContext): ReturnType<RolloutSteps["advance"]> {
       const readers = await readersOf(context);
       return followRollout(readers, await recordedChanges(readers.login, inputs, context), context, context);

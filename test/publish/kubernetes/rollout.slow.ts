@@ -262,7 +262,6 @@ describeWith(["etcd", "kubernetes", "controllers", "postgres"], "restarting the 
     return {
       ...it,
       keeper,
-      rotators: service.rotators,
       later,
       settle,
       works,
@@ -325,14 +324,6 @@ describeWith(["etcd", "kubernetes", "controllers", "postgres"], "restarting the 
     ]);
   });
 
-  it("foretells a refusal while the readers of previous make no progress", async () => {
-    const it = await rotated(BOTH);
-    const hasty = await scratch({ home: it.keeper.home, rotators: it.rotators, timeout: "10s" });
-    await hasty.rotate("p/db");
-    it.later(HOUR);
-    expect([(await it.keeper.dryRun("p/db")).ok, (await hasty.rotate("p/db")).ok]).toEqual([false, false]);
-  });
-
   it("foretells that a retirement which is due restarts a reader of previous, and so refuses the rotation", async () => {
     const it = await rotated(BOTH, WHOLE, definition(site("db", "twins", "grace: 0s, retireAfter: 1h")));
     it.later(2 * HOUR);
@@ -355,7 +346,7 @@ describeWith(["etcd", "kubernetes", "controllers", "postgres"], "restarting the 
     await it.rotate();
     if (edit === "moves to another environment") {
       await it.keeper.create("p/next", app("auto"));
-      await it.keeper.save("p/app", "imports: [p/db]\n");
+      await it.keeper.save("p/app", "imports: [p/db]\n", { force: true });
     } else await it.keeper.save("p/app", app("auto"));
 
     it.later(2 * HOUR);
@@ -399,16 +390,24 @@ describeWith(["etcd", "kubernetes", "controllers", "postgres"], "restarting the 
     expect([await it.keeper.problems(), await it.rolls()]).toEqual([["unpublished", "unpublished"], 1]);
   });
 
-  it("waits within the command for the readers of previous, if they restart quickly", async () => {
+  it("foretells that it stops for the readers of previous, and that it goes on once they have restarted", async () => {
     const it = await rotated(BOTH);
-    const patient = await scratch({ home: it.keeper.home, rotators: it.rotators, timeout: "10m" });
-    let report: any;
-    const rotation = patient.rotate("p/db").then((result) => (report = result));
-    await it.kubelet.until(() => {
-      expect(it.podsWork()).toBe(true);
-      return report;
-    });
-    expect([(await rotation).ok, await it.rolls()]).toEqual([true, 2]);
+    expect([(await it.rotate()).ok, await it.rolls()]).toEqual([false, 1]);
+    await it.settle();
+    expect([(await it.rotate()).ok, it.podsWork(), await it.rolls()]).toEqual([true, true, 2]);
+  });
+
+  it("keeps what pods had when the Secret is renamed during their rollout", async () => {
+    const it = await rotated(NOW);
+    await it.patch("deployment/api", { paused: true });
+    await it.rotate();
+    await it.keeper.save("p/app", `imports: [p/db]\n${it.entry(NOW).replace('"name":"db"', '"name":"next"')}`);
+    expect([(await it.rotate()).ok, it.podsWork()]).toEqual([false, true]);
+    await it.keeper.save("p/app", `imports: [p/db]\n${it.entry(NOW)}`);
+    await it.patch("deployment/api", { paused: false });
+    await it.settle();
+    for (const _ of [1, 2]) await it.work();
+    expect([await it.keeper.problems(), (await it.rotate()).ok, it.podsWork()]).toEqual([[], true, true]);
   });
 
   it("rolls once for a secret that ends nowhere, though the pods read previous", async () => {

@@ -2,6 +2,7 @@
 import { drop } from "../edits.js";
 import { HOMES, KINDS, type Kind } from "../files.js";
 import { rotatorsIn, servedBy, type View } from "../observe.js";
+import { waivePods } from "../rollouts.js";
 import type { Scene } from "../scene.js";
 import { time } from "../time.js";
 import { trustAddresses } from "../trust.js";
@@ -25,6 +26,7 @@ export function noteChange({ view }: Scene, { author, effects, force, isExact }:
   const arriving = effects.flatMap((each) => kindsIn(each).filter((kind) => !kindsAt(each.environment).includes(kind)));
   for (const effect of effects) {
     const had = kindsAt(effect.environment);
+    if (force) waivePods();
     if (force) drop(effect.environment === "shop/base" ? KINDS : had);
     if (effect.kind === "adopt") drop(had);
     if (effect.kind === "save" || effect.kind === "delete")
