@@ -74,10 +74,10 @@ export function protectsReaders(target: TargetRecord): boolean {
   const newest = (holds: Holds = {}): Holds =>
     Object.fromEntries(Object.entries(holds).map(([id, serials]) => [id, serials.slice(-1)]));
   const last = { gives: newest(target.holds), givesPrevious: newest(target.holdsPrevious) };
-  return (
-    target.rollout?.unfollowed !== undefined ||
-    (target.readers !== undefined && holdsOthers([target, target.rollout ?? target], last))
-  );
+  // One that does not evaluate has not been told of a successor.
+  const mayLackNewest = target.task?.retry?.error !== undefined && Object.keys(last.gives).length > 0;
+  const mayBeBehind = mayLackNewest || holdsOthers([target, target.rollout ?? target], last);
+  return target.rollout?.unfollowed !== undefined || (target.readers !== undefined && mayBeBehind);
 }
 
 export function rolloutUnfinished({ name }: TargetRecord, consequence: string): LockkeeperError {

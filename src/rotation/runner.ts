@@ -60,13 +60,25 @@ export async function withRun(
   }
 }
 
-/** Every task that is due but `rotate`. Safe to repeat at any time. `rotating` are the ids of those that are rotated next. */
-export async function runTasks(run: Run, rotating: readonly string[] = []): Promise<undefined> {
+/** The rotators that are rotated after the other tasks. */
+interface Upcoming {
+  readonly ids: readonly string[];
+  /** Sets aside, for the credentials that have left the state, what the command does not wait for. */
+  waive(): Promise<void>;
+}
+
+/** Every task that is due but `rotate`. Safe to repeat at any time. */
+export async function runTasks(run: Run, upcoming?: Upcoming): Promise<undefined> {
+  const rotating = upcoming?.ids ?? [];
   await verifyCredentials(run);
   await publish(run);
   const { changes } = run.lock.head;
   const spared = await expirePrevious(run, rotating);
-  if (run.lock.head.changes !== changes) await publish(run);
+  if (run.lock.head.changes !== changes) {
+    await publish(run);
+    // The `previous` that has just expired may now wait for a rollout.
+    await upcoming?.waive();
+  }
   await endCredentials(run, rotating, spared);
   return undefined;
 }
@@ -80,11 +92,14 @@ export async function rotateAndRunTasks(
   const revoked = rotators.filter((record) => commandFor(record, options).revoke);
   const revoke = (record: RotatorRecord): RotatorRecord =>
     revoking(options.revoke ? revocationAsked(record, options) : record, waivedBy(commandFor(record, options)));
-  await run.commit("retire", new Map(revoked.map(({ id }) => [id, revoke])));
-  if (options.force) await run.commit("retire", new Map(ids.map((id) => [id, (record) => forcing(record, run.now)])));
+  const waive = async (): Promise<void> => {
+    await run.commit("retire", new Map(revoked.map(({ id }) => [id, revoke])));
+    if (options.force) await run.commit("retire", new Map(ids.map((id) => [id, (record) => forcing(record, run.now)])));
+  };
+  await waive();
   // What is left of an earlier rotation may be all that holds the next one back.
   if (rotators.length > 0 && (run.lock.head.publish || rotators.some(({ id }) => run.record(id)?.tasks.length)))
-    await runTasks(run, ids);
+    await runTasks(run, { ids, waive });
   await rotateInWaves(run, ids, options);
   if (options.endSessions) await coverEnded(run, rotators);
   await runTasks(run);

@@ -14,7 +14,7 @@ const app = (inputs = {}, name = "app") =>
   `imports: [p/db, p/base]\npublish:\n  ${name}: {webhook: ${JSON.stringify({ place: "${place}", value: NOW, restart: ["api"], ...inputs })}}\n`;
 
 /** A rotator that has rotated twice, and pods that read its key at start. No rollout ends until `restart` is called. */
-async function scene(first = app()) {
+async function scene(first = app(), timing = "grace: 0s") {
   const [service, later] = [new Service(), movableClock()];
   const cluster = {
     places: {} as Record<string, string>,
@@ -51,7 +51,7 @@ async function scene(first = app()) {
   onTestFinished(() => replaced.mockRestore());
   const keeper = await scratch({ rotators: service.rotators, providers: { login } as any });
   await keeper.create("p/base", "values: {place: db}\n");
-  await keeper.create("p/db", definition(site("db", "twins", "grace: 0s")));
+  await keeper.create("p/db", definition(site("db", "twins", timing)));
   for (const _ of [1, 2]) await keeper.rotate("p/db");
   await keeper.create("p/app", first);
   const work = async () => {
@@ -142,6 +142,13 @@ describe("an entry that stops naming its readers during a rollout", () => {
     expect(await keeper.problems()).toEqual([]);
   });
 
+  it.each(["isDown", "isLoginDown"])("is not removed while it lacks the new credential (%s)", async (fault) => {
+    const { keeper, cluster } = await scene(app({ login: { "fn::open::login": {} } }));
+    cluster[fault] = true;
+    await keeper.rotate("p/db");
+    await expect(keeper.save("p/app", "values: {}\n")).rejects.toMatchObject({ code: "unfinished" });
+  });
+
   it("is removed, or its environment deleted, only by force", async () => {
     const { keeper, restart } = await scene();
     await keeper.rotate("p/db");
@@ -195,6 +202,12 @@ describe("pods that read previous", () => {
     ]);
     cluster.pods = cluster.places.db!;
     expect([await verdicts(), podsWork()]).toEqual([[true, true], true]);
+  });
+
+  it.each([{ force: true }, { revoke: true }])("stop no rotation with %j when it is due to retire", async (options) => {
+    const { verdicts, later } = await scene(app({ value: BOTH }), "grace: 0s, retireAfter: 1h");
+    later(2 * HOUR);
+    expect(await verdicts(options)).toEqual([true, true]);
   });
 
   it("keep it after an adoption has taken it out of the state", async () => {
