@@ -31,23 +31,6 @@ const bundledBeside = {
   },
 };
 
-// Leaves out every command but those that src/cli/lockkeeper.ts starts from the small bundle, and the use cases that
-// they never call. Even a function that does not run costs time when the bytecode is read.
-const NOT_FOR_OPENING = /\/(managing|worker|approval|backup|restore|preview|webhooks|issuer-admin)\.js$/;
-const onlyOpening = {
-  name: "only-opening",
-  setup({ onResolve }) {
-    onResolve({ filter: NOT_FOR_OPENING }, ({ importer, kind, path }) => {
-      const isUseCase = importer.startsWith(join(root, "src/client/")) && kind === "dynamic-import";
-      return isUseCase ? { path, external: true } : undefined;
-    });
-    onResolve({ filter: /^\.\// }, ({ importer, kind, path }) => {
-      const isCommand = importer === join(root, "src/cli/commands/index.ts") && kind === "dynamic-import";
-      return isCommand && !["./run.js", "./open.js"].includes(path) ? { path, external: true } : undefined;
-    });
-  },
-};
-
 async function compile(entry, options) {
   const { outputFiles, metafile } = await build({
     entryPoints: [join(root, "src/cli", entry)],
@@ -67,9 +50,9 @@ async function compile(entry, options) {
 }
 
 /** The function that src/cli/lockkeeper.ts calls, in ASCII. In every module, import.meta describes that file. */
-async function bundle(...plugins) {
+async function bundle(entry) {
   const define = { LOCKKEEPER_VERSION: JSON.stringify(version), "import.meta": "importMeta" };
-  const code = await compile("start.ts", { define, plugins: [bundledBeside, fixedDigest, ...plugins], minify: true });
+  const code = await compile(entry, { define, plugins: [bundledBeside, fixedDigest], minify: true });
   return `(function (require, importModule, filename) {
 const importMeta = {
   filename,
@@ -82,7 +65,7 @@ const importMeta = {
 `.replace(/[\u0080-\uffff]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
-const [all, opening] = await Promise.all([bundle(), bundle(onlyOpening)]);
+const [all, opening] = await Promise.all([bundle("start.ts"), bundle("start-opening.ts")]);
 const digest = createHash("sha256").update(all).update(opening).digest("hex").slice(0, 16);
 const bin = await compile("lockkeeper.ts", { define: { BUNDLE_DIGEST: JSON.stringify(digest) } });
 const licences = [noticesOf({ inputs })];

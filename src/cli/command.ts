@@ -1,6 +1,6 @@
 import { LockkeeperError } from "../common/errors.js";
 import { own } from "../common/json.js";
-import type { Session } from "./session.js";
+import type { OpeningSession, Session } from "./session.js";
 
 export interface Flag {
   readonly help: string;
@@ -36,7 +36,12 @@ export interface Command extends Syntax {
   readonly action?: Action<Syntax>;
 }
 
-export type LazyCommand = () => Promise<Command>;
+/** One that needs no more than an `OpeningSession`, and so can be in the small bundle. */
+export interface OpeningCommand extends Command {
+  readonly onlyOpens: true;
+}
+
+export type LazyCommand<Kind extends Command = Command> = () => Promise<Kind>;
 
 type FlagValue<F> = F extends { repeats: true }
   ? string[]
@@ -58,25 +63,32 @@ type ArgumentValues<Names> = {
       : string;
 };
 
-export interface Call<S extends Syntax> {
+export interface Call<S extends Syntax, Reach = Session> {
   readonly environment: S["environment"] extends "[ENV]" ? string | undefined : string;
   readonly args: ArgumentValues<S["args"]>;
   readonly flags: FlagValues<S["flags"]>;
-  readonly session: Session;
+  readonly session: Reach;
 }
 
 /** An exit status, or the signal to die of. */
 export type Exit = number | NodeJS.Signals;
 
 /** Returning nothing is success. */
-export type Action<S extends Syntax> = (call: Call<S>) => Promise<Exit> | Promise<void>;
+export type Action<S extends Syntax, Reach = Session> = (call: Call<S, Reach>) => Promise<Exit> | Promise<void>;
 
 export function defineCommand<const S extends Syntax>(syntax: S, action: Action<S>): Command {
   return { ...syntax, action: action as unknown as Action<Syntax> };
 }
 
+export function defineOpeningCommand<const S extends Syntax>(
+  syntax: S,
+  action: Action<S, OpeningSession>,
+): OpeningCommand {
+  return { ...defineCommand(syntax, action), onlyOpens: true };
+}
+
 /** A command whose module is loaded only when it is run or listed. */
-export function lazy(load: () => Promise<{ default: Command }>): LazyCommand {
+export function lazy<Kind extends Command>(load: () => Promise<{ default: Kind }>): LazyCommand<Kind> {
   return async () => (await load()).default;
 }
 

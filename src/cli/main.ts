@@ -1,16 +1,18 @@
 import { isLockkeeperError, messageOf } from "../common/errors.js";
 import { didYouMean } from "../common/nearest.js";
 import { bindArguments, type Located, locate, readWords } from "./arguments.js";
-import { type Call, type Exit, type Syntax, usageError } from "./command.js";
-import { root } from "./commands/index.js";
+import { type Call, type Command, type Exit, type Syntax, usageError } from "./command.js";
 import { helpText, usageLine } from "./help.js";
 import { honourNohup } from "./run/nohup.js";
-import { Session } from "./session.js";
+import type { OpeningSession } from "./session.js";
 import { assertArgumentsIntact } from "./start-bytes.js";
 import { flushOutput, note, print, reportError } from "./terminal/output.js";
 
+/** The class of the sessions that a tree of commands needs. */
+type SessionClass = new (plugins: string[]) => OpeningSession;
+
 /** Runs one command line and ends the process, whatever a plug-in has left open. */
-export async function main(argv: readonly string[]): Promise<void> {
+export async function main(root: Command, Session: SessionClass, argv: readonly string[]): Promise<void> {
   honourNohup();
   process.on("uncaughtException", (error) => {
     reportError(messageOf(error));
@@ -18,7 +20,7 @@ export async function main(argv: readonly string[]): Promise<void> {
   });
   // Stands if the event loop empties while a plug-in's promise is still pending.
   process.exitCode = 1;
-  const exit = await execute(await locate(root, respell(argv)));
+  const exit = await execute(await locate(root, respell(argv)), Session);
   const written = await flushOutput();
   if (typeof exit === "number") process.exit(exit || (written ? 0 : 1));
   process.removeAllListeners("SIGHUP");
@@ -32,10 +34,10 @@ function respell([first, ...rest]: readonly string[]): string[] {
   return [first === "--version" ? "version" : first, ...rest];
 }
 
-async function execute(located: Located): Promise<Exit> {
+async function execute(located: Located, Session: SessionClass): Promise<Exit> {
   const { command, names } = located;
   try {
-    return await perform(located);
+    return await perform(located, Session);
   } catch (error) {
     if (isLockkeeperError(error, "definition") && "diagnostics" in error) {
       (await import("./terminal/diagnostics.js")).reportFailure(error);
@@ -46,7 +48,7 @@ async function execute(located: Located): Promise<Exit> {
   }
 }
 
-async function perform({ command, names, words }: Located): Promise<Exit> {
+async function perform({ command, names, words }: Located, Session: SessionClass): Promise<Exit> {
   assertArgumentsIntact(words);
   const [first] = words;
   if (!command.action && first !== undefined && !first.startsWith("-")) {

@@ -1,13 +1,13 @@
-import type { Evaluated } from "../api/environments.js";
-import type { Lockkeeper } from "../api/lockkeeper.js";
+import type { Evaluated, OpenOptions } from "../api/environments.js";
+import type { OpeningClient } from "../client/opening.js";
 import { messageOf } from "../common/errors.js";
-import type { Session } from "./session.js";
+import type { OpeningSession } from "./session.js";
 import { printDiagnostics, storedSource, withFrames } from "./terminal/diagnostics.js";
 import { warn } from "./terminal/output.js";
 
 /** Runs a program that uses `opened`, renews its leases meanwhile and releases them after. With none, it closes `session` first. */
 export async function whileUsing<T>(
-  { session, client, opened }: { session: Session; client: Lockkeeper; opened: Evaluated },
+  { session, client, opened }: { session: OpeningSession; client: OpeningClient; opened: Evaluated },
   run: () => Promise<T>,
 ): Promise<T> {
   if (!opened.leases) {
@@ -32,13 +32,13 @@ export async function whileUsing<T>(
 
 /** Opens an environment and prints its warnings. */
 export async function openEnvironment(
-  client: Lockkeeper,
+  client: OpeningClient,
   environment: string,
-  options: Parameters<Lockkeeper["open"]>[1],
+  options: OpenOptions,
 ): Promise<Evaluated> {
   const opening = client.open(environment, options);
   // A draft's faults are not at the lines of the stored text.
-  const opened = await (options?.draft === undefined
+  const opened = await (options.draft === undefined
     ? withFrames(opening, () => storedSource(client, environment))
     : opening);
   printDiagnostics(opened.diagnostics);

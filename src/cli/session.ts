@@ -1,4 +1,5 @@
 import type { Lockkeeper, LockkeeperStore } from "../api/lockkeeper.js";
+import type { OpeningClient } from "../client/opening.js";
 import { configuredServer } from "../client/remote/login.js";
 import { type ConnectOptions, homeOf, variable } from "../client/settings.js";
 import { ifFound, LockkeeperError } from "../common/errors.js";
@@ -6,15 +7,15 @@ import type { Plugins } from "../environments/workspace.js";
 import { warn } from "./terminal/output.js";
 import { showProgress } from "./terminal/progress.js";
 
-interface Opening extends ConnectOptions {
+interface Connecting extends ConnectOptions {
   /** The command may be the first on a new store. Otherwise the store must exist. */
   readonly creates?: boolean;
 }
 
-/** What a command can reach. Nothing is loaded or opened until it asks, and all is closed when it ends. */
-export class Session {
+/** What `run` and `open` can reach. Nothing is loaded or opened until they ask, and all is closed when they end. */
+export class OpeningSession {
   readonly options: ConnectOptions;
-  readonly #opened: Lockkeeper[] = [];
+  readonly #opened: OpeningClient[] = [];
 
   constructor(plugins: string[]) {
     this.options = {
@@ -25,16 +26,35 @@ export class Session {
     };
   }
 
-  /** The configured server or store. */
-  async connect({ creates = false, ...overrides }: Opening = {}): Promise<Lockkeeper> {
+  /** The configured server or store, with only what opening takes. */
+  async connectToOpen(overrides: ConnectOptions = {}): Promise<OpeningClient> {
     const options = { ...this.options, ...overrides };
-    const server = configuredServer(options);
-    if (server) return this.#keep((await import("../client/remote/client.js")).connectServer(server, options.signal));
-    return this.#connectLocal(options, creates);
+    return this.keep(
+      (await connectServer(options)) ?? (await (await import("../client/opening.js")).connectToOpen(options)),
+    );
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#opened.splice(0).map((client) => client.close()));
+  }
+
+  protected keep<Client extends OpeningClient>(client: Client): Client {
+    this.#opened.push(client);
+    return client;
+  }
+}
+
+/** What every other command can reach. */
+export class Session extends OpeningSession {
+  /** The configured server or store. */
+  async connect({ creates = false, ...overrides }: Connecting = {}): Promise<Lockkeeper> {
+    const options = { ...this.options, ...overrides };
+    const server = await connectServer(options);
+    return server ? this.keep(server) : this.#connectLocal(options, creates);
   }
 
   /** The store itself, for what a server does not offer. */
-  async connectStore({ creates = false, ...overrides }: Opening = {}): Promise<LockkeeperStore> {
+  async connectStore({ creates = false, ...overrides }: Connecting = {}): Promise<LockkeeperStore> {
     const options = { ...this.options, ...overrides };
     const server = variable("STORE") === undefined ? configuredServer(options)?.url : undefined;
     if (server === undefined) return this.#connectLocal(options, creates);
@@ -54,17 +74,14 @@ export class Session {
     return (await import("../client/plugins.js")).loadPlugins(this.options);
   }
 
-  async close(): Promise<void> {
-    await Promise.all(this.#opened.splice(0).map((client) => client.close()));
-  }
-
   async #connectLocal(options: ConnectOptions, creates: boolean): Promise<LockkeeperStore> {
     const { connectLocal } = await import("../client/local.js");
-    return this.#keep(await connectLocal(creates ? options : { ...options, create: false }, warn));
+    return this.keep(await connectLocal(creates ? options : { ...options, create: false }, warn));
   }
+}
 
-  #keep<Client extends Lockkeeper>(client: Client): Client {
-    this.#opened.push(client);
-    return client;
-  }
+/** Nothing if no server is configured. */
+async function connectServer(options: ConnectOptions): Promise<Lockkeeper | undefined> {
+  const server = configuredServer(options);
+  return server && (await import("../client/remote/client.js")).connectServer(server, options.signal);
 }

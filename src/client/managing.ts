@@ -1,5 +1,4 @@
-// The use cases that opening an environment does not need. `later` loads them, so that `run` starts without them.
-// The bundle for `run` and `open` leaves them out.
+// The use cases that opening an environment does not need. `later` loads them, so that opening starts without them.
 export { apply } from "../changes/apply.js";
 export { approveRequest, rejectRequest } from "../changes/requests/decide.js";
 export { requestToOpen } from "../changes/requests/opening.js";

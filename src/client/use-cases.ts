@@ -20,23 +20,54 @@ export function later<Name extends keyof Managing>(name: Name): Managing[Name] {
   return call as Managing[Name];
 }
 
+const leases = (): Promise<typeof import("../environments/leases/manage.js")> =>
+  import("../environments/leases/manage.js");
+
+/** Binds a use case that can speak of other environments than the one that was named. */
+const reportingFor =
+  (workspace: Workspace) =>
+  <Arguments extends unknown[], Result>(useCase: UseCase<Arguments, Result>) =>
+  async (...rest: Arguments): Promise<Result> => {
+    try {
+      return visibleTo(workspace.caller, await useCase(workspace, ...rest));
+    } catch (error) {
+      throw visibleError(workspace.caller, error);
+    }
+  };
+
+/** Binds a use case that a granted request to open allows. */
+const openingFor =
+  (workspace: Workspace) =>
+  <From extends Source, Arguments extends unknown[], Result>(useCase: UseCase<[From, ...Arguments], Result>) =>
+  (source: From, ...rest: Arguments): Promise<Result> =>
+    withGrant(workspace, source, (ports) => useCase(ports, source, ...rest));
+
+/** The part of the interface that `run` and `open` use. Their bundle holds what this reaches, and no other use case. */
+export function bindOpening(
+  workspace: Workspace,
+): Pick<Lockkeeper, "read" | "open" | "changedSince" | "renewLease" | "revokeLeases"> {
+  const reporting = reportingFor(workspace);
+  const openDraft: typeof import("../changes/requests/draft.js").openDraft = async (...given) =>
+    (await import("../changes/requests/draft.js")).openDraft(...given);
+  return {
+    read: async (...rest) => readDefinition(workspace, ...rest),
+    open: (source: Source, options: OpenOptions = {}): Promise<Evaluated> =>
+      options.draft === undefined
+        ? openingFor(workspace)(openEnvironment)(source, options)
+        : reporting(openDraft)(source, options.draft, options),
+    changedSince: async (...rest) => changedSinceGranted(workspace, ...rest),
+    renewLease: reporting(async (ports, id: string) => (await leases()).renewLease(ports, id)),
+    revokeLeases: async (...rest) => (await leases()).revokeLeases(workspace, ...rest),
+  };
+}
+
 /** The interface over a workspace, with its caller's rights. It is cheap, so a server makes one for each request. */
 export function bindUseCases(workspace: Workspace): Omit<Lockkeeper, "close"> {
-  const { caller } = workspace;
   const bind =
     <Arguments extends unknown[], Result>(useCase: UseCase<Arguments, Result>) =>
     async (...rest: Arguments): Promise<Result> =>
       useCase(workspace, ...rest);
-  /** For what can speak of other environments than the one that was named. */
-  const reporting =
-    <Arguments extends unknown[], Result>(useCase: UseCase<Arguments, Result>) =>
-    async (...rest: Arguments): Promise<Result> => {
-      try {
-        return visibleTo(caller, await useCase(workspace, ...rest));
-      } catch (error) {
-        throw visibleError(caller, error);
-      }
-    };
+  const reporting = reportingFor(workspace);
   const saving = <Arguments extends unknown[]>(
     edit: UseCase<Arguments, SaveResult>,
   ): ((...rest: Arguments) => Promise<Saved>) =>
@@ -52,19 +83,13 @@ export function bindUseCases(workspace: Workspace): Omit<Lockkeeper, "close"> {
       await later("propagateEdit")(ports, environment, unaffected);
       return result;
     });
-  /** For what a granted request to open allows. */
-  const opening =
-    <From extends Source, Arguments extends unknown[], Result>(useCase: UseCase<[From, ...Arguments], Result>) =>
-    (source: From, ...rest: Arguments): Promise<Result> =>
-      withGrant(workspace, source, (ports) => useCase(ports, source, ...rest));
-  const openDraft: typeof import("../changes/requests/draft.js").openDraft = async (...given) =>
-    (await import("../changes/requests/draft.js")).openDraft(...given);
+  const opening = openingFor(workspace);
+
   const webhooks = (): Promise<typeof import("../notifications/webhooks.js")> => import("../notifications/webhooks.js");
   const issuer = (): Promise<typeof import("../environments/issuer-admin.js")> =>
     import("../environments/issuer-admin.js");
-  const leases = (): Promise<typeof import("../environments/leases/manage.js")> =>
-    import("../environments/leases/manage.js");
   return {
+    ...bindOpening(workspace),
     whoami: async (): Promise<{ name: string; organization: string; limited?: true }> => ({
       name: workspace.caller.name,
       organization: workspace.organization,
@@ -78,19 +103,13 @@ export function bindUseCases(workspace: Workspace): Omit<Lockkeeper, "close"> {
         await later("propagateEdit")(ports, importer);
     }),
     clone: saving(later("cloneEnvironment")),
-    read: bind(readDefinition),
     save: saving(later("saveDefinition")),
     set: saving(later("setValues")),
     unset: saving(later("unsetValue")),
     publicKey: bind(later("publicKey")),
     exportDefinition: bind(later("exportDefinition")),
     check: opening(checkEnvironment),
-    open: (source: Source, options: OpenOptions = {}): Promise<Evaluated> =>
-      options.draft === undefined
-        ? opening(openEnvironment)(source, options)
-        : reporting(openDraft)(source, options.draft, options),
     explain: opening(explainValue),
-    changedSince: bind(changedSinceGranted),
     history: bind(later("history")),
     rollback: saving(later("rollBack")),
     retract: repointing(later("retract")),
@@ -138,8 +157,6 @@ export function bindUseCases(workspace: Workspace): Omit<Lockkeeper, "close"> {
     recordIssuerCheck: bind(later("recordIssuerCheck")),
     trustPolicies: async (...rest) => (await issuer()).trustPolicies(workspace, ...rest),
     leases: async (...rest) => (await leases()).listLeases(workspace, ...rest),
-    renewLease: reporting(async (ports, id: string) => (await leases()).renewLease(ports, id)),
-    revokeLeases: async (...rest) => (await leases()).revokeLeases(workspace, ...rest),
     status: reporting(later("status")),
     overview: reporting(later("overview")),
     resume: reporting(later("resume")),

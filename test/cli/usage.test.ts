@@ -94,6 +94,15 @@ describe("the program", () => {
     expect(readFileSync(join(cache, name), "latin1")).not.toMatch(/zq7marker|hunter2|AGE-SECRET-KEY-1/);
   });
 
+  it("has all that `run` and `open` can call in their own bundle, and not the code of a dry run", () => {
+    const [all, opening] = ["all.js", "opening.js"].map((name) =>
+      readFileSync(join(dirname(cliEntry()), name), "latin1"),
+    );
+    const beside = [...opening.matchAll(/(?:importModule|require)\("(\.[^"]*)"/g)].map(([, path]) => path);
+    expect(beside.filter((path) => !existsSync(join(dirname(cliEntry()), path)))).toEqual([]);
+    expect([all, opening].map((code) => code.includes("rotate other users here"))).toEqual([true, false]);
+  });
+
   it("uses colour and progress on a terminal only, and no colour under NO_COLOR", async () => {
     await cli.init("keys", "values: {k: {fn::rotate::password: {inputs: {grace: 0s}}}}");
     const script = "lockkeeper env rotate keys; lockkeeper open none";

@@ -2,7 +2,7 @@ import { appendFileSync } from "node:fs";
 import { LockkeeperError } from "../../common/errors.js";
 import type { MarkedObject } from "../../contract/marked.js";
 import { stringToBytes } from "../../language/index.js";
-import { defineCommand } from "../command.js";
+import { defineOpeningCommand } from "../command.js";
 import { lifetimeOf, OPENING } from "../flags.js";
 import { TemporaryFiles } from "../formats/files.js";
 import { formatGithubEnv, formatMasks } from "../formats/github-actions.js";
@@ -12,7 +12,7 @@ import { pathOf } from "../paths.js";
 import { secretTexts } from "../run/spellings.js";
 import { write } from "../terminal/output.js";
 
-export default defineCommand(
+export default defineOpeningCommand(
   {
     summary: "Print an environment's values, secrets included",
     environment: "ENV[@VERSION]",
@@ -28,7 +28,7 @@ export default defineCommand(
     const path = pathOf(pathText);
     assertTakesPath(format, path);
     const options = { wire: format === "detailed", lifetime: lifetimeOf(flags), draft: flags.draft };
-    const client = await session.connect();
+    const client = await session.connectToOpen();
     const opened = await openEnvironment(client, environment, options);
     // The files outlive this command, since the output names them.
     const files = new TemporaryFiles();

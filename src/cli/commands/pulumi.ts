@@ -48,7 +48,7 @@ export default defineCommand(
       return new Supervisor({ ...options, command: ["pulumi", ...given].map((word) => [word]) }, values).run();
     };
 
-    const client = await session.connect();
+    const client = await session.connectToOpen();
     const opened = await openEnvironment(client, environment, opening);
     const copying = { environment, replacesEnvironment: flags["replace-environment"], hasTerminal };
     return whileUsing({ session, client, opened }, () =>

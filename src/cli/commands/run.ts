@@ -2,7 +2,7 @@ import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { SECOND } from "../../common/duration.js";
 import { messageOf } from "../../common/errors.js";
-import { defineCommand, usageError } from "../command.js";
+import { defineOpeningCommand, usageError } from "../command.js";
 import { durationOf, lifetimeOf, OPENING } from "../flags.js";
 import { openEnvironment, whileUsing } from "../opened.js";
 import { inheritedDescriptors } from "../run/descriptors.js";
@@ -10,7 +10,7 @@ import { parseCommand } from "../run/launch.js";
 import { Supervisor } from "../run/supervisor.js";
 import { warn } from "../terminal/output.js";
 
-export default defineCommand(
+export default defineOpeningCommand(
   {
     summary: "Run a program with an environment's variables and files",
     details: 'Put "--" before COMMAND. ${path} in its words is replaced by that value, and $$ by $.',
@@ -45,7 +45,7 @@ export default defineCommand(
     };
 
     // Progress would be drawn over the program's output.
-    const client = await session.connect(flags.watch ? { progress: undefined } : {});
+    const client = await session.connectToOpen(flags.watch ? { progress: undefined } : {});
     const opened = await openEnvironment(client, environment, opening);
     if (!flags.watch)
       return whileUsing({ session, client, opened }, () => new Supervisor(options, opened.values).run());

@@ -58,7 +58,7 @@ export function sourceOf(reference: string, text: string): Sources {
 }
 
 /** The stored text of an environment. Frames are a courtesy, so a failure to read it is none. */
-export function storedSource(client: Lockkeeper, reference: string): Promise<Sources> {
+export function storedSource(client: Pick<Lockkeeper, "read">, reference: string): Promise<Sources> {
   return client.read(reference).then(
     ({ environment, yaml }) => sourceOf(environment, yaml),
     (): Sources => () => undefined,
