@@ -1,6 +1,7 @@
 // Flags that several commands share, and readers of their values.
 import { parseDuration } from "../common/duration.js";
 import { messageOf } from "../common/errors.js";
+import { timeIn } from "../common/time.js";
 import { usageError } from "./command.js";
 
 export const REPORT = {
@@ -53,7 +54,7 @@ export function durationOf(name: string, text: string): number {
 
 /** A time, a date, or that long ago, in RFC 3339. */
 export function timeOf(name: string, text: string): string {
-  const date = new Date(/^\d{4}-\d\d-\d\d/.test(text) ? text : Date.now() - durationOf(name, text));
+  const date = new Date(/^\d{4}-/.test(text) ? (timeIn(text) ?? Number.NaN) : Date.now() - durationOf(name, text));
   if (Number.isNaN(date.getTime()))
     throw usageError(`--${name} must be a time such as 2030-01-02T03:04:05Z, or a duration`);
   return date.toISOString();

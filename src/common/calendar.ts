@@ -1,10 +1,11 @@
 import { DAY, parseDuration, SECOND } from "./duration.js";
 import { LockkeeperError, messageOf } from "./errors.js";
+import { timeIn } from "./time.js";
 
 /** A time that was still to come when it was typed. */
 const JUST_NOW: number = 2 * SECOND;
 const LONGEST_INTERVAL: number = 3650 * DAY;
-const RFC_3339 = /^(\d{4})-(\d\d)-(\d\d)[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i;
+const RFC_3339 = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i;
 
 /** Exactly one of `cron`, `every` and `once`. */
 export interface Timing {
@@ -75,12 +76,8 @@ function assertTimeZone(timeZone: string): void {
 }
 
 function parseInstant(text: string): number {
-  const [, year, month, day] = (RFC_3339.exec(text) ?? []).map(Number) as number[];
-  const time = Date.parse(text);
-  // Date.parse rolls 31 February over into March.
-  const exists = new Date(Date.UTC(year as number, (month as number) - 1, day)).getUTCDate() === day;
-  if (!exists || Number.isNaN(time) || time < 0)
-    throw invalid("once takes an RFC 3339 time, such as 2030-01-31T03:00:00Z");
+  const time = RFC_3339.test(text) ? timeIn(text) : undefined;
+  if (time === undefined || time < 0) throw invalid("once takes an RFC 3339 time, such as 2030-01-31T03:00:00Z");
   return time;
 }
 

@@ -2,7 +2,7 @@
 import type { AuditFilter, AuditRecord } from "../../api/audit.js";
 import { LockkeeperError } from "../../common/errors.js";
 import { isWithin } from "../../common/paths.js";
-import { timestamp } from "../../common/time.js";
+import { timeIn, timestamp } from "../../common/time.js";
 import { matches, mayOverlap } from "../../common/wildcard.js";
 import type { Sieve } from "../../store/port.js";
 import { type Caller, MissingRight } from "../caller.js";
@@ -95,9 +95,8 @@ export function auditedBy(caller: Caller): string[] {
 }
 
 export function parseTime(name: string, text: string): number {
-  // Date.parse alone would take "30" or "May 5" for some date.
-  const time = /^\d{4}-\d\d-\d\d/.test(text) ? Date.parse(text) : Number.NaN;
-  if (Number.isNaN(time)) throw new LockkeeperError("invalid", `${name} must be a time such as 2030-01-31T12:00:00Z`);
+  const time = timeIn(text);
+  if (time === undefined) throw new LockkeeperError("invalid", `${name} must be a time such as 2030-01-31T12:00:00Z`);
   return time;
 }
 
