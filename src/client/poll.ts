@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Evaluated } from "../api/environments.js";
 import type { Lockkeeper } from "../api/lockkeeper.js";
-import { MINUTE, SECOND } from "../common/duration.js";
+import { LONGEST_TIMER, MINUTE, SECOND } from "../common/duration.js";
 import { messageOf } from "../common/errors.js";
 import type { HeldLeases } from "./held-leases.js";
 
@@ -28,7 +28,10 @@ export async function poll(first: Opened, { client, leases, interval, stop, relo
   while (!stop.aborted) {
     try {
       const paced = Math.max(0, Math.min(leases?.pace(interval) ?? interval, renewAt - Date.now()));
-      await sleep(complaint === undefined ? paced : pause, undefined, { signal: stop, ref: false });
+      await sleep(Math.min(complaint === undefined ? paced : pause, LONGEST_TIMER), undefined, {
+        signal: stop,
+        ref: false,
+      });
       if (leases?.isRunningOut || Date.now() >= renewAt || (await client.changedSince(stamps))) {
         const opened = await reload();
         [stamps, renewAt] = [opened.stamps, renewalOf(opened)];

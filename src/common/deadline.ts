@@ -1,4 +1,4 @@
-import { formatDuration } from "./duration.js";
+import { formatDuration, LONGEST_TIMER } from "./duration.js";
 import { LockkeeperError } from "./errors.js";
 
 /** Stops the deadline's clock until `wait` has settled. */
@@ -19,8 +19,8 @@ export async function withDeadline<T>(
   const follow = (): void => controller.abort(outer?.reason);
   const expire = (): void =>
     controller.abort(new LockkeeperError("timeout", `${what} took longer than ${formatDuration(milliseconds)}`));
-  let timer = setTimeout(expire, milliseconds);
-  let [left, since, waits] = [milliseconds, performance.now(), 0];
+  let [left, since, waits] = [Math.min(milliseconds, LONGEST_TIMER), performance.now(), 0];
+  let timer = setTimeout(expire, left);
   const uncounted: Uncounted = (wait) => {
     if (waits++ === 0) left -= performance.now() - since;
     clearTimeout(timer);

@@ -5,6 +5,9 @@ export const MINUTE: number = 60 * SECOND;
 export const HOUR: number = 60 * MINUTE;
 export const DAY: number = 24 * HOUR;
 
+/** Node fires a timer of more than this, some 25 days, at once. */
+export const LONGEST_TIMER: number = 2 ** 31 - 1;
+
 const UNITS: Record<string, number> = { d: DAY, h: HOUR, m: MINUTE, s: SECOND, ms: 1 };
 const PART = /(\d+(?:\.\d+)?)(ms|s|m|h|d)/g;
 
