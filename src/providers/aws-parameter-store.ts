@@ -1,3 +1,4 @@
+import { LockkeeperError } from "../common/errors.js";
 import { AWS_LOGIN, AWS_REGION, type AwsAccess, awsFailure, retryAws, withAwsClient } from "../connectors/aws.js";
 import { type Marked, reveal, Secret } from "../contract/marked.js";
 import type { PluginContext, Provider } from "../contract/plugin.js";
@@ -47,11 +48,13 @@ export const awsParameterStore: Provider = {
     const { SSMClient, GetParameterCommand } = await import("@aws-sdk/client-ssm");
     return withAwsClient("cannot read parameters", SSMClient, inputs, host, (client) =>
       readNamed(inputs.get, async ({ name, decrypt = false }) => {
+        const what = `cannot read the parameter ${name}`;
         const command = new GetParameterCommand({ Name: name, WithDecryption: decrypt });
-        const { Parameter: { Type, Value = "" } = {} } = await retryAws(
+        const { Parameter: { Type, Value } = {} } = await retryAws(
           () => client.send(command, { abortSignal: signal }),
           signal,
-        ).catch((error: unknown) => Promise.reject(awsFailure(`cannot read the parameter ${name}`, error)));
+        ).catch((error: unknown) => Promise.reject(awsFailure(what, error)));
+        if (Value === undefined) throw new LockkeeperError("unavailable", `${what}: the answer holds no value`);
         if (Type === "StringList") return Value.split(",");
         return Type === "String" ? Value : new Secret(Value);
       }),

@@ -1,3 +1,4 @@
+import { LockkeeperError } from "../common/errors.js";
 import { AWS_LOGIN, AWS_REGION, type AwsAccess, awsFailure, retryAws, withAwsClient } from "../connectors/aws.js";
 import { type Marked, reveal, Secret } from "../contract/marked.js";
 import type { PluginContext, Provider } from "../contract/plugin.js";
@@ -51,12 +52,15 @@ export const awsSecrets: Provider = {
     const { SecretsManagerClient, GetSecretValueCommand } = await import("@aws-sdk/client-secrets-manager");
     return withAwsClient("cannot read secrets", SecretsManagerClient, inputs, host, (client) =>
       readNamed(inputs.get, async ({ secretId: SecretId, versionId: VersionId, versionStage: VersionStage }) => {
+        const what = `cannot read the secret ${SecretId}`;
         const command = new GetSecretValueCommand({ SecretId, VersionId, VersionStage });
-        const { SecretString, SecretBinary = new Uint8Array() } = await retryAws(
+        const { SecretString, SecretBinary } = await retryAws(
           () => client.send(command, { abortSignal: signal }),
           signal,
-        ).catch((error: unknown) => Promise.reject(awsFailure(`cannot read the secret ${SecretId}`, error)));
-        return new Secret(SecretString ?? Buffer.from(SecretBinary).toString("base64"));
+        ).catch((error: unknown) => Promise.reject(awsFailure(what, error)));
+        const value = SecretString ?? (SecretBinary && Buffer.from(SecretBinary).toString("base64"));
+        if (value === undefined) throw new LockkeeperError("unavailable", `${what}: the answer holds no value`);
+        return new Secret(value);
       }),
     );
   },

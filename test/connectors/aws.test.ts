@@ -2,6 +2,7 @@ import { GetParameterCommand, SSMClient } from "@aws-sdk/client-ssm";
 import { afterEach, expect, it, vi } from "vitest";
 import { awsClientConfig, withAwsClient } from "../../src/connectors/aws.js";
 import { trustedHost } from "../../src/contract/host.js";
+import { builtinProviders } from "../../src/providers/index.js";
 import { awsError, loopbackServer } from "../support/loopback.js";
 import { closedHost } from "../support/plug-in-context.js";
 
@@ -32,4 +33,14 @@ it.each([
   await expect(call).rejects.toMatchObject({ code, message: expect.not.stringContaining("marker") });
   expect(received).toHaveLength(attempts);
   expect(received[0].headers.authorization).toMatch(/AKIDGIVEN\/\d+\/us-gov-west-1/);
+});
+
+it.each([
+  ["aws-secrets", { secretId: "a" }],
+  ["aws-parameter-store", { name: "a" }],
+])("%s takes an answer with no value for a failure, and not for an empty secret", async (name, request) => {
+  vi.stubEnv("AWS_ENDPOINT_URL", (await loopbackServer(() => ({ status: 200, body: "{}" }))).url);
+  const context = { environment: "p/a", path: "a", host: closedHost, signal: new AbortController().signal };
+  const opening = (await builtinProviders[name]()).open({ login, region: "eu-west-1", get: { a: request } }, context);
+  await expect(opening).rejects.toMatchObject({ code: "unavailable", message: expect.stringContaining("no value") });
 });
