@@ -79,9 +79,11 @@ export function readWords(command: Command, words: readonly string[]): Words {
     const given = value === undefined || inlineValue ? inline : words[index + 1];
     flags[name] = flagValue(name, known[name] as Flag, given ?? known[name]?.bare, flags[name]);
   }
-  for (const [name, { excludes = [] }] of Object.entries(known)) {
-    const other = isGiven(flags[name]) && excludes.find((excluded) => isGiven(flags[excluded]));
+  for (const [name, { excludes = [], needs }] of Object.entries(known)) {
+    if (!isGiven(flags[name])) continue;
+    const other = excludes.find((excluded) => isGiven(flags[excluded]));
     if (other) throw usageError(`--${name} and --${other} cannot be used together`);
+    if (needs && !isGiven(flags[needs])) throw usageError(`--${name} needs --${needs}`);
   }
   return { flags, positionals };
 }

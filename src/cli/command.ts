@@ -14,6 +14,8 @@ export interface Flag {
   readonly optional?: boolean;
   /** Flags that cannot be given with it. */
   readonly excludes?: readonly string[];
+  /** The flag without which it means nothing. */
+  readonly needs?: string;
 }
 
 export type Flags = Readonly<Record<string, Flag>>;

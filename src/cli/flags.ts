@@ -21,7 +21,7 @@ export const DRAFTING = {
     bare: "new",
     help: "Ask for approval instead: in a new change request, or in yours with this id",
   },
-  description: { value: "TEXT", help: "With --draft, why the change is wanted" },
+  description: { value: "TEXT", needs: "draft", help: "With --draft, why the change is wanted" },
 } as const;
 
 export const BREAKING = { force: { help: "Go ahead even if that breaks an importer" }, ...DRAFTING } as const;

@@ -1,6 +1,6 @@
 import type { AuditFilter, AuditPage, AuditRecord, AuditVerdict } from "../../api/audit.js";
 import { plural } from "../../common/text.js";
-import { type Command, defineCommand, type FlagValues, usageError } from "../command.js";
+import { type Command, defineCommand, type FlagValues } from "../command.js";
 import { countOf, PAGER, TIMED_REPORT, timeOf } from "../flags.js";
 import { allPages } from "../paging.js";
 import { outputStream, printJson, report } from "../terminal/output.js";
@@ -45,7 +45,11 @@ export default defineCommand(
     environment: "[ENV]",
     flags: {
       verify: { excludes: [...Object.keys(FILTERS), "before", "count"], help: "Check the whole trail" },
-      head: { value: "HEAD", help: "With --verify: a head that it printed earlier, which the trail must still hold" },
+      head: {
+        value: "HEAD",
+        needs: "verify",
+        help: "With --verify: a head that it printed earlier, which the trail must still hold",
+      },
       ...FILTERS,
       before: { value: "N", help: "Only records with a lower sequence number" },
       count: { value: "N", help: "How many (default: 100)" },
@@ -61,7 +65,6 @@ export default defineCommand(
       report(flags, verdict, describe(verdict, head !== undefined));
       return verdict.ok ? 0 : 1;
     }
-    if (head !== undefined) throw usageError("--head needs --verify");
     const filter = filterOf(environment, flags);
     const [before, count = 100] = [countOf("before", flags.before), countOf("count", flags.count)];
     const client = await session.connect();

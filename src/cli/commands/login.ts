@@ -19,13 +19,12 @@ export default defineCommand(
     flags: {
       "oidc-token-file": { value: "FILE", help: "Sign in with this OIDC token, such as a pod's (- for stdin)" },
       "github-actions": { help: "Sign in with the job's OIDC token", excludes: ["oidc-token-file"] },
-      audience: { value: "TEXT", help: "The audience to ask GitHub for (default: the URL)" },
+      audience: { value: "TEXT", needs: "github-actions", help: "The audience to ask GitHub for (default: the URL)" },
       ...REPORT,
     },
   },
   async ({ args: [given = variable("URL")], flags, session }) => {
     if (given === undefined) throw usageError("give the server's URL");
-    if (flags.audience !== undefined && !flags["github-actions"]) throw usageError("--audience needs --github-actions");
     const url = serverUrl(given);
     if (url.startsWith("http:") && !isLoopback(bareHostname(new URL(url))))
       warn("without https://, the token and every secret cross the network in the clear");

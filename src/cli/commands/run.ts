@@ -19,8 +19,12 @@ export default defineOpeningCommand(
     flags: {
       interactive: { short: "i", help: "Give the program the terminal itself, and mask nothing" },
       watch: { excludes: ["draft"], help: "Restart the program when a rotation or an edit changes what it was given" },
-      signal: { value: "NAME", help: "With --watch: rewrite the files and send this signal, in place of a restart" },
-      interval: { value: "DURATION", help: "With --watch: how often to look (default: 2s)" },
+      signal: {
+        value: "NAME",
+        needs: "watch",
+        help: "With --watch: rewrite the files and send this signal, in place of a restart",
+      },
+      interval: { value: "DURATION", needs: "watch", help: "With --watch: how often to look (default: 2s)" },
       "stop-timeout": {
         value: "DURATION",
         help: "The wait before SIGKILL in a restart, and for what a stopped program leaves (default: 10s)",
@@ -29,8 +33,6 @@ export default defineOpeningCommand(
     },
   },
   async ({ environment, args: [words], flags, session }) => {
-    const stray = (["signal", "interval"] as const).find((name) => flags[name] !== undefined);
-    if (stray && !flags.watch) throw usageError(`--${stray} needs --watch`);
     const interval = durationOf("interval", flags.interval ?? "2s");
     if (interval === 0) throw usageError("--interval must be more than 0");
     const opening = { lifetime: lifetimeOf(flags), draft: flags.draft };

@@ -1,4 +1,4 @@
-import { defineCommand, usageError } from "../../command.js";
+import { defineCommand } from "../../command.js";
 import { countOf, REPORT } from "../../flags.js";
 import { finishingOnSignal } from "../../interruption.js";
 import { rotatorPath } from "../../paths.js";
@@ -15,7 +15,7 @@ export default defineCommand(
       "dry-run": { help: "Change nothing; say whether it would work and be safe" },
       force: { help: "Do not wait for grace, and overwrite a credential that lockkeeper does not know" },
       revoke: { help: "After a leak: end every older credential as soon as the new one is published" },
-      "end-sessions": { help: "With --revoke: close the database sessions too" },
+      "end-sessions": { needs: "revoke", help: "With --revoke: close the database sessions too" },
       resolve: {
         value: ["keep", "retry", "forget"],
         help: "Give up an unfinished rotation, run it again, or forget what you have ended by hand",
@@ -26,7 +26,6 @@ export default defineCommand(
   },
   async ({ environment, args: [given], flags, session }) => {
     const { force, revoke, resolve, "end-sessions": endSessions } = flags;
-    if (endSessions && !revoke) throw usageError("--end-sessions needs --revoke");
     const isPattern = environment.includes("*");
     const paths = given.length > 0 && !isPattern ? given.map(rotatorPath) : undefined;
     const options = {
