@@ -8,9 +8,14 @@ export function reportSaved(flags: ReportFlags, saved: Saved, text: string = "",
   printDiagnostics(saved.diagnostics, sources);
   for (const notice of saved.notices) note(notice);
   report(flags, saved, text);
-  noteRollouts(saved.published);
-  const failed = saved.published.filter(({ status }) => status === "failed");
-  for (const outcome of failed) reportError(`revision ${saved.revision} is saved, but ${whyUnpublished(outcome)}`);
+  return reportPublished(saved.published, `revision ${saved.revision} is saved`);
+}
+
+/** Tells of the targets that failed or are still rolling out after what is `done`, and returns the exit status. */
+export function reportPublished(published: readonly PublishOutcome[], done: string): number {
+  noteRollouts(published);
+  const failed = published.filter(({ status }) => status === "failed");
+  for (const outcome of failed) reportError(`${done}, but ${whyUnpublished(outcome)}`);
   return failed.length > 0 ? 1 : 0;
 }
 

@@ -8,9 +8,9 @@ import { previewMarkdown, previewText } from "../folder/preview.js";
 import { readFolder } from "../folder/read.js";
 import { paintDiff } from "../formats/markdown.js";
 import { requestChange } from "../requests.js";
-import { whyUnpublished } from "../saved.js";
+import { reportPublished } from "../saved.js";
 import { printDiagnostics } from "../terminal/diagnostics.js";
-import { note, printJson, report, reportError, wantsJson, write } from "../terminal/output.js";
+import { note, printJson, report, wantsJson, write } from "../terminal/output.js";
 
 const DONE = { create: "Created", update: "Updated", delete: "Deleted" } as const;
 
@@ -60,9 +60,7 @@ export default defineCommand(
     printDiagnostics(places.diagnostics(applied.changes.flatMap(({ diagnostics }) => diagnostics)), places.sources);
     for (const notice of applied.notices) note(notice);
     report(flags, applied, describe(applied));
-    const failed = applied.published.filter(({ status }) => status === "failed");
-    for (const outcome of failed) reportError(`the folder is applied, but ${whyUnpublished(outcome)}`);
-    return failed.length > 0 ? 1 : 0;
+    return reportPublished(applied.published, "the folder is applied");
   },
 );
 

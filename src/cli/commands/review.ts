@@ -8,8 +8,8 @@ import { unifiedDiff } from "../formats/diff.js";
 import { paintDiff } from "../formats/markdown.js";
 import { allPages } from "../paging.js";
 import { requestChange, waitingFor } from "../requests.js";
-import { whyUnpublished } from "../saved.js";
-import { note, report, reportError, wantsJson, warn, write } from "../terminal/output.js";
+import { reportPublished } from "../saved.js";
+import { note, report, wantsJson, warn, write } from "../terminal/output.js";
 import { table } from "../terminal/table.js";
 import { oneLine } from "../terminal/text.js";
 import { formatTime } from "../terminal/time.js";
@@ -81,9 +81,8 @@ const approve: Command = defineCommand(
     let text = `Approved. The request is ${status}${status === "pending" ? `, and waits for ${waitingFor(decided)}` : ""}.`;
     if (until) text = `Approved. ${author} may open ${environments.join()} until ${formatTime(until, flags)}.`;
     report(flags, decided, text);
-    const failed = decided.published.filter((outcome) => outcome.status === "failed");
-    for (const outcome of failed) reportError(`the request is applied, but ${whyUnpublished(outcome)}`);
-    return failed.length > 0 || status === "lapsed" || status === "rejected" ? 1 : 0;
+    const exit = reportPublished(decided.published, "the request is applied");
+    return status === "lapsed" || status === "rejected" ? 1 : exit;
   },
 );
 

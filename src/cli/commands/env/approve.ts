@@ -1,9 +1,9 @@
 import { isLockkeeperError, LockkeeperError } from "../../../common/errors.js";
 import { defineCommand } from "../../command.js";
 import { REPORT } from "../../flags.js";
-import { whyUnpublished } from "../../saved.js";
+import { reportPublished } from "../../saved.js";
 import { ShownApprovals } from "../../shown-approvals.js";
-import { report, reportError } from "../../terminal/output.js";
+import { report } from "../../terminal/output.js";
 import { oneLine } from "../../terminal/text.js";
 
 export default defineCommand(
@@ -34,8 +34,6 @@ export default defineCommand(
       oneLine(`${dryRun ? "Would approve" : "Approved"} the ${kind} ${name}: ${message}.`),
     );
     report(flags, result, lines.length > 0 ? lines : `Nothing in ${result.environment} waits for approval.`);
-    const failed = result.published.filter(({ status }) => status === "failed");
-    for (const outcome of failed) reportError(whyUnpublished(outcome));
-    return failed.length > 0 ? 1 : 0;
+    return reportPublished(result.published, "the approval is recorded");
   },
 );
