@@ -1,6 +1,6 @@
 import { flagAwaitingValue, flagsOf, locate } from "./arguments.js";
 import type { Command } from "./command.js";
-import { allEnvironments } from "./paging.js";
+import { allNames } from "./paging.js";
 import type { Session } from "./session.js";
 
 /** What the last of `typed` may be the start of. With nothing to offer, the shell offers files. */
@@ -28,7 +28,7 @@ async function candidates(command: Command, words: string[], partial: string, se
 async function environmentNames(session: Session): Promise<string[]> {
   try {
     const client = await session.connect({ askPassphrase: undefined, progress: undefined });
-    return (await allEnvironments(client)).map(({ project, name }) => `${project}/${name}`);
+    return await allNames(client);
   } catch {
     return [];
   }

@@ -2,10 +2,9 @@
 import type { Lockkeeper } from "../api/lockkeeper.js";
 import type { RotateOptions, RotationReport } from "../api/rotation.js";
 import { mapLimited } from "../common/concurrency.js";
-import { isLockkeeperError, LockkeeperError, messageOf } from "../common/errors.js";
-import { matches } from "../common/wildcard.js";
+import { LockkeeperError, messageOf } from "../common/errors.js";
 import { type Place, reachOf } from "../rotation/reach.js";
-import { fullName } from "./reference.js";
+import { namesMatching } from "./paging.js";
 import { describeDryRun, failuresOf } from "./rotation-report.js";
 import { note, type ReportFlags, report } from "./terminal/output.js";
 import { oneLine } from "./terminal/text.js";
@@ -19,7 +18,8 @@ export async function rotateMatching(
   flags: ReportFlags & { "dry-run": boolean },
   stop: AbortSignal,
 ): Promise<number> {
-  const { groups, reads, ...left } = await reachOf(client, await matching(client, patterns), options.revoke === true);
+  const names = new Set(await namesMatching(client, patterns));
+  const { groups, reads, ...left } = await reachOf(client, names, options.revoke === true);
   if ((await client.whoami()).limited)
     note("A pattern covers only the environments that you may read, so it may match others that are left as they are.");
   const total = groups.flat().length;
@@ -46,7 +46,7 @@ export async function rotateMatching(
         failed.push(...failuresOf(run).map((message) => ({ environment, message })));
       }
     } catch (error) {
-      if (!isLockkeeperError(error)) throw error;
+      // Whatever it was, the others are still rotated and accounted for.
       failed.push({ environment, message: messageOf(error) });
     }
     const isOk = !failed.slice(before).some((each) => each.environment === environment);
@@ -91,16 +91,6 @@ export async function rotateMatching(
     ...(total === 0 ? ["No environment that matches has a rotator."] : []),
   ]);
   return ok && total > 0 ? 0 : 1;
-}
-
-async function matching(client: Lockkeeper, patterns: readonly string[]): Promise<Set<string>> {
-  const names = (await client.list()).map(({ project, name }) => `${project}/${name}`);
-  const full = patterns.map((pattern) => (pattern === "*" ? pattern : fullName(pattern)));
-  // A mistyped pattern must not pass for one that had nothing to rotate.
-  const unmatched = full.findIndex((pattern) => !names.some((name) => matches(pattern, name)));
-  if (unmatched >= 0)
-    throw new LockkeeperError("not-found", `no environment that you may read matches ${patterns[unmatched]}`);
-  return new Set(names.filter((name) => full.some((pattern) => matches(pattern, name))));
 }
 
 function byEnvironment(a: { environment: string }, b: { environment: string }): number {

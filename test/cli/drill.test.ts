@@ -1,5 +1,7 @@
 import { readFileSync } from "node:fs";
-import { expect, it } from "vitest";
+import { expect, it, vi } from "vitest";
+import { rotateMatching } from "../../src/cli/drill.js";
+import { connectStore } from "../../src/client/local.js";
 import { Cli } from "../support/cli.js";
 
 const KEY = "  key: {fn::rotate::password: {inputs: {}}}\n";
@@ -46,6 +48,29 @@ it("goes on past a failure and exits 1, and takes a mistyped pattern for an erro
     1,
     { ok: false, rotated: [{ environment: "shop/web" }], failed: [{ environment: "shop/api" }] },
   ]);
+});
+
+it("accounts for every environment when one fails in a way that nobody foresaw", async () => {
+  const store = await connectStore({ home: new Cli().home });
+  for (const name of ["shop/api", "shop/web"]) await store.create(name, `values:\n${KEY}`);
+  const rotate = (name, options) =>
+    name === "shop/api" ? Promise.reject(new TypeError("odd")) : store.rotate(name, options);
+  const [stdout, stderr] = [process.stdout, process.stderr].map((stream) =>
+    vi.spyOn(stream, "write").mockReturnValue(true),
+  );
+  try {
+    const drill = (...patterns) =>
+      rotateMatching({ ...store, rotate }, patterns, {}, { json: true }, new AbortController().signal);
+    await expect(drill("shop/*", "shop/web@1")).rejects.toThrow("leave out @VERSION");
+    expect(await drill("shop/*")).toBe(1);
+    expect(JSON.parse(stdout.mock.lastCall[0])).toMatchObject({
+      rotated: [{ environment: "shop/web" }],
+      failed: [{ environment: "shop/api", message: "odd" }],
+    });
+  } finally {
+    for (const spy of [stdout, stderr]) spy.mockRestore();
+    await store.close();
+  }
 });
 
 it("overwrites a file that someone changed only when a person approves", async () => {

@@ -1,4 +1,3 @@
-import type { EnvironmentInfo } from "../../api/environments.js";
 import type { RequestDetails, RequestInfo } from "../../api/reviews.js";
 import { plural } from "../../common/text.js";
 import { matches } from "../../common/wildcard.js";
@@ -6,7 +5,7 @@ import { type Command, defineCommand } from "../command.js";
 import { COUNT, countOf, DRAFTING, REPORT, TIMED_REPORT } from "../flags.js";
 import { unifiedDiff } from "../formats/diff.js";
 import { paintDiff } from "../formats/markdown.js";
-import { allPages } from "../paging.js";
+import { allNames, allPages } from "../paging.js";
 import { requestChange, waitingFor } from "../requests.js";
 import { reportPublished } from "../saved.js";
 import { note, report, wantsJson, warn, write } from "../terminal/output.js";
@@ -123,11 +122,7 @@ const setRule: Command = defineCommand(
     if (flags.draft !== undefined) return requestChange(client, flags, { method: "setReviewRule", pattern, approvals });
     await client.setReviewRule(pattern, approvals);
     report(flags, { pattern, approvals }, `A change of ${pattern} takes ${plural(approvals, "approval")}.`);
-    const all = await allPages<EnvironmentInfo>(
-      (limit, last) => client.list({ limit, after: last && `${last.project}/${last.name}` }),
-      undefined,
-    );
-    if (!all.some(({ project, name }) => matches(pattern, `${project}/${name}`)))
+    if (!(await allNames(client)).some((name) => matches(pattern, name)))
       warn(`no environment matches ${pattern} yet; names are told apart by letter case`);
     return 0;
   },

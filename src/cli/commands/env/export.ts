@@ -4,7 +4,6 @@ import type { Lockkeeper } from "../../../api/lockkeeper.js";
 import { mapLimited } from "../../../common/concurrency.js";
 import { LockkeeperError } from "../../../common/errors.js";
 import { plural } from "../../../common/text.js";
-import { matches } from "../../../common/wildcard.js";
 import type { Plugins } from "../../../environments/workspace.js";
 import { parseDefinition, placedPlaintexts } from "../../../language/index.js";
 import { defineCommand } from "../../command.js";
@@ -13,7 +12,7 @@ import { caseClashes, isPassedOver, MOST_FILES } from "../../folder/list.js";
 import { formatPublicKey, PUBLIC_KEY_FILE } from "../../folder/public-key.js";
 import { abridged } from "../../folder/read.js";
 import { textAt, writeFiles } from "../../folder/write.js";
-import { allEnvironments } from "../../paging.js";
+import { namesMatching } from "../../paging.js";
 import { fullName } from "../../reference.js";
 import { note, report } from "../../terminal/output.js";
 
@@ -49,14 +48,7 @@ export default defineCommand(
 );
 
 async function selected(client: Lockkeeper, patterns: readonly string[]): Promise<string[]> {
-  const all = (await allEnvironments(client)).map(({ project, name }) => `${project}/${name}`);
-  const full =
-    patterns.length === 0 ? ["*"] : patterns.map((pattern) => (pattern === "*" ? pattern : fullName(pattern)));
-  const unmatched = full.find((pattern) => !all.some((name) => matches(pattern, name)));
-  if (unmatched) throw new LockkeeperError("not-found", `no environment that you may read matches ${unmatched}`);
-  if (patterns.some((pattern) => pattern.includes("@")))
-    throw new LockkeeperError("invalid", "an export is of the newest revisions; leave out @VERSION");
-  const names = all.filter((name) => full.some((pattern) => matches(pattern, name)));
+  const names = await namesMatching(client, patterns.length === 0 ? ["*"] : patterns);
   if (names.length > MOST_FILES) {
     const limit = MOST_FILES.toLocaleString("en");
     throw new LockkeeperError("limit", `a folder holds at most ${limit} definitions; divide them with patterns`);
