@@ -108,6 +108,14 @@ describe("the program", () => {
     expect([all, opening].map((code) => code.includes("rotate other users here"))).toEqual([true, false]);
   });
 
+  it("keeps a secret when nothing is typed at the prompt for a new one", async () => {
+    const asked = cli.terminal("lockkeeper env set small environmentVariables.S --secret");
+    await asked.until("Value: ");
+    asked.child.stdin.write("\r");
+    expect(await asked.done).toMatchObject({ status: 1, stdout: expect.stringContaining("nothing was typed") });
+    expect(await cli.json(["open", "small", "environmentVariables.S"])).toBe("zq7marker");
+  });
+
   it("uses colour and progress on a terminal only, and no colour under NO_COLOR", async () => {
     await cli.init("keys", "values: {k: {fn::rotate::password: {inputs: {grace: 0s}}}}");
     const script = "lockkeeper env rotate keys; lockkeeper open none";

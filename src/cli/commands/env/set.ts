@@ -48,8 +48,11 @@ async function textOf(
   if (given !== undefined && file !== undefined) throw usageError("give VALUE or --file, not both");
   if (given !== undefined) return given;
   if (file === undefined) {
-    if (secret && canAsk()) return ask("Value: ", { hidden: true });
-    throw usageError("VALUE is missing; give it, or --file");
+    if (!secret || !canAsk()) throw usageError("VALUE is missing; give it, or --file");
+    const typed = await ask("Value: ", { hidden: true });
+    // The prompt shows nothing, so a paste that failed looks like one that worked.
+    if (typed === "") throw new LockkeeperError("invalid", 'nothing was typed; for an empty value, give "" as VALUE');
+    return typed;
   }
   const what = "the value's file";
   const isExact = secret || string;
