@@ -3,8 +3,7 @@ import { flagsOf } from "../../src/cli/arguments.js";
 import { type Command, type Flag, subcommand } from "../../src/cli/command.js";
 
 export async function describeCommand(command: Command, path: string): Promise<string> {
-  if (command.unsupported) return "";
-  const flags = Object.entries(command.action ? flagsOf(command) : {}).filter(([, flag]) => !flag.unsupported);
+  const flags = Object.entries(command.action ? flagsOf(command) : {});
   const lines = [
     [path, command.environment ?? [], command.args ?? []].flat().join(" "),
     ...flags.map(([name, flag]) => `  ${describeFlag(name, flag)}`).sort(),
@@ -12,7 +11,7 @@ export async function describeCommand(command: Command, path: string): Promise<s
   ];
   for (const name of Object.keys(command.commands ?? {}).sort()) {
     const inner = await describeCommand((await subcommand(command, name)) as Command, `${path} ${name}`);
-    if (inner) lines.push(inner.trimEnd());
+    lines.push(inner.trimEnd());
   }
   return `${lines.join("\n")}\n`;
 }

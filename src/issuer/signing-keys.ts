@@ -8,7 +8,7 @@ import { readHeader } from "../keyring/data-keys.js";
 import type { Keyring } from "../keyring/keyring.js";
 import type { Store, Write } from "../store/port.js";
 
-export const SIGNING_KEYS = "meta/issuer-keys";
+const SIGNING_KEYS = "meta/issuer-keys";
 export const ALGORITHM = "RS256";
 
 export interface SigningKey {

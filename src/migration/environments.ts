@@ -48,7 +48,6 @@ export async function migrateEnvironments(ports: MigrationPorts): Promise<void> 
       return change && { ...change, durable: false };
     }).catch((error: unknown) => {
       // A definition that cannot be read must not keep the others from opening.
-      if (isLockkeeperError(error, "unavailable") || isLockkeeperError(error, "conflict")) throw error;
       if (!isLockkeeperError(error, "undecryptable")) unlessDeleted(error);
     });
   });

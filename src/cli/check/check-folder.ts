@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../common/errors.js";
 import { folderFaults } from "../../environments/folder-rules.js";
+import { fullName } from "../../environments/full-name.js";
 import type { Plugins } from "../../environments/workspace.js";
 import {
   type Definition,
@@ -14,7 +15,6 @@ import {
 } from "../../language/index.js";
 import { PUBLIC_KEY_FILE, readPublicKey } from "../folder/public-key.js";
 import { abridged, readFolderLeniently } from "../folder/read.js";
-import { fullName } from "../reference.js";
 import { printDiagnostics } from "../terminal/diagnostics.js";
 import { note } from "../terminal/output.js";
 import { checkFile, type FileCheck } from "./check-file.js";

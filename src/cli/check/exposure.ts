@@ -3,6 +3,7 @@ import { isPlainObject, own } from "../../common/json.js";
 import { type Marked, Secret, UNKNOWN } from "../../contract/marked.js";
 import type { Registry, Rotator } from "../../contract/plugin.js";
 import type { Schema } from "../../contract/schema.js";
+import { fullName } from "../../environments/full-name.js";
 import {
   type Definition,
   type Diagnostic,
@@ -12,7 +13,6 @@ import {
   type WireExpr,
 } from "../../language/index.js";
 import { alternatives, memberSchema } from "../../language/schema/navigate.js";
-import { fullName } from "../reference.js";
 
 const REMEDY = "write it in place, or as ${environments.PROJECT.NAME.PATH} of an environment that is not imported";
 

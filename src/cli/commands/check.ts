@@ -3,6 +3,7 @@ import { stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { messageOf } from "../../common/errors.js";
 import { plaintextFaults } from "../../environments/folder-rules.js";
+import { fullName } from "../../environments/full-name.js";
 import { isName } from "../../environments/names.js";
 import { type Definition, type Diagnostic, hasErrors, parseDefinition } from "../../language/index.js";
 import { checkFile, type FileCheck } from "../check/check-file.js";
@@ -11,7 +12,6 @@ import { defineCommand, usageError } from "../command.js";
 import { REPORT } from "../flags.js";
 import { PUBLIC_KEY_FILE } from "../folder/public-key.js";
 import { nameOfInput, readText } from "../input.js";
-import { fullName } from "../reference.js";
 import { printDiagnostics } from "../terminal/diagnostics.js";
 import { note, report, reportError, wantsJson } from "../terminal/output.js";
 

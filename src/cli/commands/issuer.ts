@@ -1,16 +1,16 @@
-import { mkdirSync, renameSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { type IssuerStatus, TRUSTING_SERVICES, type TrustPolicy } from "../../api/issuer.js";
-import { isLockkeeperError, LockkeeperError, messageOf } from "../../common/errors.js";
+import { isLockkeeperError, LockkeeperError } from "../../common/errors.js";
 import { canonicalJson } from "../../common/json.js";
 import { trustedHost } from "../../contract/host.js";
-import { type Command, defineCommand, usageError } from "../command.js";
+import { type Command, defineCommand, type FlagValues, usageError } from "../command.js";
 import { REPORT, TIMED_REPORT } from "../flags.js";
+import { writeWhole } from "../folder/write.js";
 import { note, print, printJson, report, wantsJson, warn } from "../terminal/output.js";
 import { table } from "../terminal/table.js";
 import { formatTime } from "../terminal/time.js";
 
-type Flags = Parameters<typeof report>[0] & Parameters<typeof formatTime>[1];
+type Flags = FlagValues<typeof TIMED_REPORT>;
 
 const HOST_AGAIN =
   "Unless the server itself answers at that URL, host what `lockkeeper issuer export DIR` writes, and run `lockkeeper issuer verify`.";
@@ -82,7 +82,12 @@ const exportDocuments: Command = defineCommand(
   async ({ args: [folder], flags, session }) => {
     const client = await session.connect();
     const documents = Object.entries(await client.issuerDocuments());
-    const files = documents.map(([path, document]) => writeWhole(join(folder, path), document));
+    const texts = documents.map(([path, document]) => ({
+      path: join(folder, path),
+      text: `${JSON.stringify(document, null, 2)}\n`,
+    }));
+    for (const each of texts) writeWhole(each);
+    const files = texts.map(({ path }) => path);
     const { url } = await client.issuer();
     report(flags, { url, files }, files);
     note(`Serve ${folder} at ${url}, as application/json, and include its hidden .well-known folders.`);
@@ -142,18 +147,6 @@ function showStatus(flags: Flags, status: IssuerStatus): void {
 function showChanged(flags: Flags, status: IssuerStatus): void {
   showStatus(flags, status);
   if (status.chosen) note(HOST_AGAIN);
-}
-
-/** A web server may be reading the folder. */
-function writeWhole(file: string, document: unknown): string {
-  try {
-    mkdirSync(dirname(file), { recursive: true });
-    writeFileSync(`${file}.new`, `${JSON.stringify(document, null, 2)}\n`);
-    renameSync(`${file}.new`, file);
-    return file;
-  } catch (cause) {
-    throw new LockkeeperError("invalid", `cannot write ${file}: ${messageOf(cause)}`, { cause });
-  }
 }
 
 function placeOf({ environment, path }: TrustPolicy): string {

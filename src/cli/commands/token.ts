@@ -59,9 +59,9 @@ const revoke: Command = defineCommand(
     flags: { "keep-made": { help: "Leave the tokens that it made valid" }, ...REPORT },
   },
   async ({ args: [name], flags, session }) => {
-    const options = flags["keep-made"] ? { keepMade: true } : undefined;
-    // A server of the last release answers with nothing.
-    const { made = [], affected = [] } = (await withAccess(session, (api) => api.revokeToken(name, options))) ?? {};
+    const { made, affected } = await withAccess(session, (api) =>
+      api.revokeToken(name, { keepMade: flags["keep-made"] }),
+    );
     report(flags, { name, revoked: true, made, affected }, [
       `Token ${name} revoked.`,
       ...(made.length > 0 ? [`So are the tokens that it made: ${made.join(", ")}.`] : []),

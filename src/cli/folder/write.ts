@@ -42,8 +42,8 @@ function isTaken(path: string): boolean {
   }
 }
 
-/** Half of a definition may be a sound one, so none is ever left. */
-function writeWhole({ path, text }: FileText): void {
+/** No reader ever finds a part of the file: half of a definition may be a sound one. */
+export function writeWhole({ path, text }: FileText): void {
   const draft = join(dirname(path), `.${randomUUID()}`);
   try {
     mkdirSync(dirname(path), { recursive: true });

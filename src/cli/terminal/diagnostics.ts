@@ -2,6 +2,7 @@ import type { DefinitionError } from "../../api/definition-error.js";
 import { SHOWN } from "../../api/definition-error.js";
 import type { Lockkeeper } from "../../api/lockkeeper.js";
 import { isLockkeeperError } from "../../common/errors.js";
+import { fullName } from "../../environments/full-name.js";
 import {
   codeFrame,
   type Definition,
@@ -9,7 +10,6 @@ import {
   formatDiagnostic,
   parseDefinition,
 } from "../../language/index.js";
-import { fullName } from "../reference.js";
 import { note, write } from "./output.js";
 import { oneLine, paint } from "./text.js";
 

@@ -1,5 +1,5 @@
 import { payloadOf } from "../edit/secrets.js";
-import { documentOf } from "../syntax/definition.js";
+import { documentOf, sitePathOf } from "../syntax/definition.js";
 import { envelopeNode } from "../syntax/expression-reader.js";
 import type { Node } from "../syntax/node.js";
 import { formatPath } from "../syntax/path.js";
@@ -41,6 +41,6 @@ function staticNodes(definition: Definition): Node[] {
   );
 }
 
-function pathOf({ path }: Node): string {
-  return formatPath(path.slice(path[0] === "values" ? 1 : 0, -1));
+function pathOf(argument: Node): string {
+  return sitePathOf(argument.parent as Node);
 }

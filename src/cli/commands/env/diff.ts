@@ -6,7 +6,6 @@ import { unifiedDiff } from "../../formats/diff.js";
 import { formatSections, paintDiff } from "../../formats/markdown.js";
 import { assertTakesPath, FORMATS } from "../../formats/render.js";
 import { pathOf } from "../../paths.js";
-import { relativeTo } from "../../reference.js";
 import { write } from "../../terminal/output.js";
 
 export default defineCommand(
@@ -32,7 +31,8 @@ export default defineCommand(
       const name = `${splitVersion(evaluated.environment).name}@${splitVersion(reference).version ?? "latest"}`;
       return { name, value, ok, definition: flags.format ? "" : await definitionText(client, reference, view) };
     };
-    const [before, after] = [await sideOf(environment), await sideOf(relativeTo(environment, other))];
+    const second = other.startsWith("@") ? splitVersion(environment).name + other : other;
+    const [before, after] = [await sideOf(environment), await sideOf(second)];
     const diffOf = (part: "value" | "definition"): string =>
       unifiedDiff({ name: before.name, text: before[part] }, { name: after.name, text: after[part] });
     write(

@@ -4,6 +4,7 @@ import type { Lockkeeper } from "../../../api/lockkeeper.js";
 import { mapLimited } from "../../../common/concurrency.js";
 import { LockkeeperError } from "../../../common/errors.js";
 import { plural } from "../../../common/text.js";
+import { fullName } from "../../../environments/full-name.js";
 import type { Plugins } from "../../../environments/workspace.js";
 import { parseDefinition, placedPlaintexts } from "../../../language/index.js";
 import { defineCommand } from "../../command.js";
@@ -13,7 +14,6 @@ import { formatPublicKey, PUBLIC_KEY_FILE } from "../../folder/public-key.js";
 import { abridged } from "../../folder/read.js";
 import { textAt, writeFiles } from "../../folder/write.js";
 import { namesMatching } from "../../paging.js";
-import { fullName } from "../../reference.js";
 import { note, report } from "../../terminal/output.js";
 
 export default defineCommand(
