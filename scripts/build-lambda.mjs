@@ -1,6 +1,6 @@
 // Bundles the rotation worker as worker.zip: node scripts/build-lambda.mjs [FOLDER]. The zip needs nothing but Node,
 // and its bytes depend only on the sources and the locked dependencies.
-import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { build } from "esbuild";
 import { zipSync } from "fflate";
@@ -49,9 +49,5 @@ const files = {
 // A zip holds local time, so this is noon in every zone. The attributes are those of a Unix file that all may read.
 const zip = zipSync(files, { level: 6, mtime: new Date(2000, 0, 1, 12), os: 3, attrs: 0o100644 * 2 ** 16 });
 
-// In dist, this also clears what the type checker has written for these sources.
 mkdirSync(folder, { recursive: true });
-for (const source of readdirSync(join(root, "src/lambda"))) {
-  for (const ending of [".js", ".d.ts"]) rmSync(join(folder, source.replace(/\.ts$/, ending)), { force: true });
-}
 writeFileSync(join(folder, "worker.zip"), zip);

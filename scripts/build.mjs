@@ -26,6 +26,8 @@ for (const file of readdirSync(out, { recursive: true })) {
 }
 writeFileSync(join(commonJs, "package.json"), '{ "type": "commonjs" }\n');
 
+// These two are shipped as bundles alone.
+for (const part of ["cli", "lambda"]) rmSync(join(out, part), { recursive: true });
 for (const part of ["bundled", "cli", "lambda"]) {
   execFileSync(process.execPath, [join(root, `scripts/build-${part}.mjs`), join(out, part)], { stdio: "inherit" });
 }
