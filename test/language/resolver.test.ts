@@ -148,7 +148,7 @@ publish:
   three: {pigeon: {}}`;
     expect(messages(await run(faulty, { mode: "check", publishTargets }))).toEqual([
       "env:3:15: missing required properties: value",
-      "env:4:15: path must be absolute",
+      "env:4:22: path must be absolute",
       'env:4:32: unknown property "b"',
       'env:5:19: unknown publish target "pigeon"',
     ]);
