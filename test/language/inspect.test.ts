@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { codeFrame, formatJson } from "../../src/language/index.js";
+import { codeFrame, formatJson, providerCalls, staticSecrets } from "../../src/language/index.js";
 import { parse, redactText, run } from "./support.js";
 
 const at = (environment, line, column) => ({ environment, begin: { line, column } });
@@ -117,4 +117,11 @@ describe("a code frame", () => {
     const definition = parse(`values:\n  a:\n    ${slip}\n`);
     expect(redactText(definition) + JSON.stringify(definition.diagnostics)).not.toContain("hunter2");
   });
+});
+
+it.each(["values", "Values"])("gives the same paths for secrets and providers under `%s`", (section) => {
+  const calls = "b: {fn::open::x: {in: {fn::open::y: {}}}}, a: {fn::open::x: {}}";
+  const definition = parse(`${section}: {s: {fn::secret: x}, ${calls}}`);
+  expect(staticSecrets(definition)).toEqual(["s"]);
+  expect(providerCalls(definition)).toEqual(["b", 'b["fn::open::x"].in', "a"]);
 });
