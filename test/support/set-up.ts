@@ -1,6 +1,6 @@
 // Runs before each test file.
 import { vi } from "vitest";
-import { skipIdleStackTraces } from "../../src/sluis/plan/program/idle-stacks.js";
+import { skipIdleStackTraces } from "../../src/sluis/plan/program/stack-traces.js";
 
 // Vitest asks for 100 frames, which Pulumi would collect for each of its promises.
 Error.stackTraceLimit = 12;

@@ -44,7 +44,7 @@ export function can(estate: Estate, { role, action, resource: given, context }: 
   const use = reads ? "kms:Decrypt" : /^ssm:PutParameter$/i.test(action) && "kms:Encrypt";
   const [keyCall] = answer.allowed === true && owner && use ? throughSsm(owner, use, resource) : [];
   const inquiry = new Inquiry(estate, () => [allOf(`call ${action}`, { action, resource, context })]);
-  const [holding, route] = (answer.allowed !== true && nearest(inquiry, searchOf(estate).everyRoute(caller))) || [];
+  const [holding, route] = (answer.allowed !== true && nearest(inquiry, searchOf(estate).reach(caller).all)) || [];
   const around = holding && route && (route.step ?? holding.rewrites) && findingOf(caller, holding, route);
   return {
     role: caller.arn,

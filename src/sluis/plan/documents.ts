@@ -14,7 +14,7 @@ import {
 import { granted, type Installation } from "./estate/installations.js";
 import type { Inventory } from "./estate/inventory.js";
 import { layerFiles } from "./layers.js";
-import { knownText, property, valueAt } from "./stack.js";
+import { knownText, listed, property, valueAt } from "./stack.js";
 
 export interface RenderedDocument {
   layer: string;
@@ -51,7 +51,7 @@ export function documentsOf(
 export function secretsToSeed(site: Installation, documents: readonly RenderedDocument[]): SecretToSeed[] {
   const needs = new Map<string, string[]>();
   const issuers = new Set<string>();
-  const parsed = documents.map((document) => ({ ...document, value: dataOf(document) }));
+  const parsed = documents.map((document) => ({ ...document, value: dataOf(document.text) }));
   for (const { layer, path, value } of parsed) {
     if (path === LAYER_FILE.service && valueAt(value, "signingKey")) issuers.add(layer);
   }
@@ -77,9 +77,10 @@ export function secretsToSeed(site: Installation, documents: readonly RenderedDo
   }));
 }
 
-export function dataOf({ text, path }: Omit<RenderedDocument, "layer">): unknown {
+/** The data of a YAML or JSON text. Nothing if there is no text, or it is malformed. */
+export function dataOf(text: string | undefined): unknown {
   try {
-    return parseYamlDocument(text, path);
+    return text && parseYamlDocument(text, "");
   } catch {
     return undefined;
   }
@@ -88,9 +89,7 @@ export function dataOf({ text, path }: Omit<RenderedDocument, "layer">): unknown
 function serviceSecrets(document: unknown): string[] {
   const client = valueAt(document, "oauthClient") ?? valueAt(document, "google", "oauthClient");
   const provider = knownText(valueAt(client, "provider"));
-  const workspaces = [valueAt(document, "google", "workspaces") ?? []]
-    .flat()
-    .map((each) => knownText(valueAt(each, "id")));
+  const workspaces = listed(valueAt(document, "google", "workspaces")).map((each) => knownText(valueAt(each, "id")));
   return [
     provider && signInAddress(provider, "client-secret"),
     provider && !valueAt(client, "id") ? signInAddress(provider, "client-id") : undefined,

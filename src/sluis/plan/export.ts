@@ -6,6 +6,7 @@ import {
   knownText,
   type Properties,
   ROOT_TYPE,
+  SIGNATURE,
   type Stack,
   type StackResource,
   valueAt,
@@ -57,8 +58,11 @@ export function readExport(path: string): Stack {
 
 function resourceOf(entry: Properties, urn: string, type: string, path: string): StackResource {
   const properties = (value: unknown): Properties => {
+    if (value === undefined || value === null) return {};
+    if (!isPlainObject(value) || SIGNATURE in value)
+      throw new LockkeeperError("invalid", `${path}: the inputs or outputs of ${urn} are not a mapping; ${FIX}`);
     try {
-      return isPlainObject(value) ? withoutSecrets(value) : {};
+      return withoutSecrets(value);
     } catch {
       throw new LockkeeperError("limit", `${path}: the properties of ${urn} are nested too deeply`);
     }

@@ -1,11 +1,10 @@
 // On Lambda nothing ticks by itself. A controller that the documents switch on runs only when a schedule invokes it.
 import { isPlainObject } from "../../common/json.js";
-import { parseYamlDocument } from "../documents/yaml-reader.js";
 import { type Controller, LAYER_FILE } from "../facts/index.js";
-import { documentsOf } from "./documents.js";
+import { dataOf, documentsOf } from "./documents.js";
 import type { Installation } from "./estate/installations.js";
 import type { Inventory } from "./estate/inventory.js";
-import { valueAt } from "./stack.js";
+import { listed, valueAt } from "./stack.js";
 
 /** The key of the policy that switches a target on, and the argument of `Lambda` that schedules it. */
 const TARGETS: Record<Controller, [key: string, argument: string]> = {
@@ -37,7 +36,7 @@ export function idleControllers(inventory: Inventory, site: Installation): strin
   const [policy] = values(LAYER_FILE.policy);
   const controllers = (Object.keys(TARGETS) as Controller[]).flatMap((module) => {
     const [key, argument] = TARGETS[module];
-    return [valueAt(policy, "controllers", module, key) ?? []].flat().flatMap((target) => {
+    return listed(valueAt(policy, "controllers", module, key)).flatMap((target) => {
       // GitHub ignores the case of a login.
       const runs = (event: unknown): boolean =>
         String(valueAt(event, "target")).toLowerCase() === String(target).toLowerCase();
@@ -55,12 +54,4 @@ export function idleControllers(inventory: Inventory, site: Installation): strin
     ...controllers,
     ...(stored.length > 0 ? idle("cloudflare", rotation, "remove cloudflareRotation.disabled", () => true) : []),
   ];
-}
-
-function dataOf(text: string): unknown {
-  try {
-    return parseYamlDocument(text, "");
-  } catch {
-    return undefined;
-  }
 }

@@ -1,4 +1,5 @@
 // Who can touch what.
+import { remembered } from "../../common/lists.js";
 import { AREAS, blobFolder, GENERATED, MODULES, type Module, parameterArn } from "../facts/index.js";
 import { type Access, ANY, anyOf, type Mode, Probe, reach, send, signing } from "./checks/access.js";
 import { Inquiry } from "./checks/inquiry.js";
@@ -6,7 +7,7 @@ import { nearest } from "./checks/offenders.js";
 import type { Estate } from "./estate/estate.js";
 import type { Installation } from "./estate/installations.js";
 import type { Caller } from "./estate/roles.js";
-import { searchOf } from "./paths/search.js";
+import { type Route, searchOf } from "./paths/search.js";
 
 /** `part`: only items that a policy names one by one. `path`: only as another principal, or by changing a policy. */
 export type Extent = "yes" | "part" | "path" | "no" | "unknown";
@@ -44,11 +45,16 @@ export function matrixOf(estate: Estate, site: Installation): Matrix {
   const own: Caller[] = site.roles.filter(({ kind }) => kind !== "scheduler");
   const isException = (caller: Caller): boolean =>
     estate.operators.has(caller) || search.reach(caller).gates.length > 0;
-  const concerned = new Set(estate.principals.flatMap((each) => search.everyRoute(each).map(({ to }) => to)));
-  for (const caller of concerned) if (!anything.concerns(caller)) concerned.delete(caller);
-  const others = estate.principals.filter(
-    (each) => !own.includes(each) && search.everyRoute(each).some(({ to }) => concerned.has(to)),
-  );
+  const concerning = new Map<readonly Route[], boolean>();
+  const concerned = new Map<Caller, boolean>();
+  const leadsIn = (routes: readonly Route[]): boolean =>
+    remembered(concerning, routes, () =>
+      routes.some(({ to }) => remembered(concerned, to, () => anything.concerns(to))),
+    );
+  const others = estate.principals.filter((each) => {
+    const { all } = search.reach(each);
+    return !own.includes(each) && (leadsIn(all.own) || leadsIn(all.shared));
+  });
   const callers = [...own, ...others.filter(isException), ...others.filter((each) => !isException(each))];
 
   const rows = subjects.map(([group, name, accesses]) => {
@@ -60,7 +66,7 @@ export function matrixOf(estate: Estate, site: Installation): Matrix {
           const whole = { what: name, ways: held.flatMap(({ access }) => access.ways.slice(0, 1)) };
           return name === ROW.records || reach(estate, caller, whole).truth === true ? "yes" : "part";
         }
-        const [holding, route] = nearest(asked, search.everyRoute(caller)) ?? [];
+        const [holding, route] = nearest(asked, search.reach(caller).all) ?? [];
         return !holding ? "no" : holding.truth === true && route?.truth === true ? "path" : "unknown";
       });
     }) as [Extent[], Extent[]];

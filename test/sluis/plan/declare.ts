@@ -55,6 +55,15 @@ export const group = (name: string, ...statements: object[]) => [
   resource("iam.GroupPolicy", name, { group: name, policy: documentOf(...statements) }),
 ];
 
+export const permissionSet = (name: string) =>
+  resource("ssoadmin.PermissionSet", name, { name, instanceArn: "arn:aws:sso:::instance/ssoins-1" });
+
+export const partOf = (set: StackResource, type: string, inputs: object, name = type) =>
+  resource(`ssoadmin.${type}`, `${set.name}-${name}`, { permissionSetArn: set.outputs.arn, ...inputs });
+
+export const assignment = (set: StackResource, principalId: string, targetId = HOME) =>
+  partOf(set, "AccountAssignment", { principalId, principalType: "GROUP", targetId }, principalId);
+
 export function stackOf(...resources: (StackResource | StackResource[])[]): Stack {
   return { source: "stack.json", resources: resources.flat(), assumptions: [], standIns: {} };
 }

@@ -4,6 +4,7 @@ import { join, resolve } from "node:path";
 import { describe, expect, it } from "vitest";
 import { readExceptions } from "../../../src/sluis/plan/exceptions.js";
 import { planReport } from "../../../src/sluis/plan/report.js";
+import { planSarif } from "../../../src/sluis/plan/sarif.js";
 import { readSources } from "../../../src/sluis/plan/sources.js";
 import type { StackResource } from "../../../src/sluis/plan/stack.js";
 import { Cli } from "../../support/cli.js";
@@ -150,7 +151,9 @@ describe("the rules for any stack", () => {
   });
 
   it("warn of a service that is let in for any account, which fails only a strict plan", async () => {
-    const added = [bucket("logs", { Service: "cloudtrail.amazonaws.com" })];
+    const added = [
+      bucket("logs", { Service: "cloudtrail.amazonaws.com" }, { Bool: { "aws:SecureTransport": "true" } }),
+    ];
     expect(await planOf(added)).toMatchObject({
       ok: true,
       warnings: [expect.stringContaining("on behalf of any account")],
@@ -223,6 +226,38 @@ describe("the file of exceptions", () => {
   });
 });
 
+it("compares the access of users too", () => {
+  const [against, now] = [[], [allow("sqs:PurgeQueue", "*")]].map((rights) => stackOf(user("ada", rights)));
+  expect(planReport({ stacks: [now], hasProgram: true, against }).comparison?.access).toContainEqual(
+    expect.objectContaining({ role: "ada", actions: ["sqs:PurgeQueue"] }),
+  );
+});
+
+it("gives code scanning what it requires, with a result of its own for each offender", async () => {
+  const scripts = ["one", "two"].map((name) => ({ ...resource("x.Y", name, {}), type: "command:local:Command" }));
+  const accepted = "exceptions: [{check: public-access, principal: anyone, reason: A site.}]";
+  const report = await planOf([scripts, bucket("site", "*"), user("ada", [allow("*", "*")])], accepted);
+  for (const files of [[{ uri: "index.ts", text: 'new User("ada");' }], []]) {
+    const [{ tool, results }] = (planSarif(report, files, "2030-01-01T00:00:00Z") as any).runs;
+    const [text, number] = [{ text: expect.any(String) }, expect.any(Number)];
+    const region = { startLine: number, startColumn: number, endLine: number, endColumn: number };
+    for (const { ruleId, locations } of results) {
+      const rule = tool.driver.rules.find(({ id }) => id === ruleId);
+      expect(rule).toMatchObject({ shortDescription: text, fullDescription: text, help: text });
+      expect(locations).toMatchObject([
+        { physicalLocation: { artifactLocation: { uri: files[0]?.uri ?? "stack.json" }, region } },
+      ]);
+    }
+    expect(results.map(({ ruleId, level }) => `${level} ${ruleId}`)).toEqual([
+      "error administrators",
+      "note public-access",
+      "error all-read",
+      "error all-read",
+    ]);
+    expect(new Set(results.map((each) => each.partialFingerprints.primaryLocationLineHash)).size).toBe(4);
+  }
+});
+
 describe("an export", () => {
   const whole = exported(stackOf(role("a"), role("b")));
   const gcp = { ...role("a"), type: "gcp:storage/bucket:Bucket" };
@@ -234,6 +269,7 @@ describe("an export", () => {
       exported(stackOf({ ...role("a"), parent: "urn:pulumi:dev::p::sluis:aws:Lambda::x" })),
       /is incomplete: it lacks/,
     ],
+    ["malformed within", exported(stackOf({ ...role("a"), inputs: "x" as never })), /are not a mapping/],
     ["of nothing", exported(stackOf()), /holds no resources of AWS/],
     ["of another cloud", exported(stackOf(gcp)), /has resources of gcp and none of AWS/],
   ])("is refused when %s", async (_, text, message) => {

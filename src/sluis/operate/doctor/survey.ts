@@ -4,7 +4,7 @@ import { awsFailure } from "../../../connectors/aws.js";
 import type { Place } from "../../facts/index.js";
 import type { Estate } from "../../plan/estate/estate.js";
 import { arnOf } from "../../plan/estate/inventory.js";
-import { type Properties, property, type Stack, type StackResource, shortType } from "../../plan/stack.js";
+import { isManaged, type Properties, property, type Stack, type StackResource, shortType } from "../../plan/stack.js";
 import type { Account } from "../account.js";
 import { installationsIn } from "../deployed.js";
 
@@ -33,8 +33,9 @@ export class Survey {
     [this.place] = installationsIn(estate);
   }
 
+  /** Without the roles that stand for permission sets, which no stack manages. */
   all(...types: string[]): StackResource[] {
-    return types.flatMap((type) => this.estate.inventory.all(type));
+    return types.flatMap((type) => this.estate.inventory.all(type)).filter(isManaged);
   }
 
   regionOf(resource: StackResource): string {

@@ -2,12 +2,12 @@
 import { type Call, type Estate, isArgumentKey } from "../estate/estate.js";
 import type { NamedGuard } from "../estate/guards.js";
 import { ANYONE, guestsIn, homeOf } from "../estate/guests.js";
-import { arnOf } from "../estate/inventory.js";
 import { anyRoleArn, type Caller } from "../estate/roles.js";
+import { BLANK } from "../iam/blanks.js";
 import { type Rule, valuesFor } from "../iam/policy.js";
 import { matchesWildcards } from "../iam/wildcards.js";
 import { firstOpen } from "../paths/steps.js";
-import { isManaged, property, type StackResource, shortType } from "../stack.js";
+import { isManaged, shortType } from "../stack.js";
 import { allOf } from "./access.js";
 import { type CheckResult, type Finding, findingOf, resultOf, type Tally, withRemainder } from "./findings.js";
 import { Inquiry } from "./inquiry.js";
@@ -21,7 +21,7 @@ export const GENERAL_CHECKS: readonly { id: string; title: string; run(estate: E
     title: "No resource or role is open to another account",
     run: (estate) => admitted(estate, foreignIn),
   },
-  { id: "all-read", title: "Nothing in the stacks grants rights in a form that is not read", run: unread },
+  { id: "all-read", title: "Nothing in the stacks grants rights in a form that is not read", run: allRead },
 ];
 
 /** What a wildcard action is asked as first, so that a finding names a real call. */
@@ -39,22 +39,8 @@ const TYPICAL = [
   ...["sts:AssumeRole", "sts:AssumeRoleWithWebIdentity", "sts:AssumeRoleWithSAML"],
 ];
 
-const UNREAD: [type: RegExp, why: string][] = [
-  // Of its many services, any can carry a policy or run as a role.
-  [/^aws-native:(?!logs:LogGroup$|cloudwatch:|route53:)/, "resources of the aws-native provider are not read"],
-  [/^awscc:/, "resources of the awscc provider are not read"],
-  [
-    /^(cloudformation\.Stack\w*|cloudcontrol\.Resource|serverlessrepository\.CloudFormationStack|servicecatalog\.ProvisionedProduct)$/,
-    "what it makes through CloudFormation is not read",
-  ],
-  [/^s3control\.AccessGrant$/, "S3 Access Grants are not read"],
-  [/^lakeformation\.Permissions$/, "what Lake Formation grants is not read"],
-  [
-    /^ssoadmin\.(PermissionSet(InlinePolicy)?|(Customer)?ManagedPolicyAttachment|AccountAssignment)$/,
-    "the roles of IAM Identity Center are not read",
-  ],
-  [/^ram\.PrincipalAssociation$/, "what a resource share gives is not read"],
-];
+/** Keys that can say on whose behalf a service calls. */
+const TELLS_WHOSE = /^(aws:(Source|Principal)|kms:)/i;
 
 export function runGeneralChecks(estate: Estate): CheckResult[] {
   return GENERAL_CHECKS.map(({ id, title, run }) => resultOf(id, "", title, run(estate)));
@@ -66,7 +52,7 @@ export function openDeputies({ guards }: Estate): string[] {
     .all()
     .flatMap(({ service, name, policy }) =>
       policy.rules.flatMap(({ effect, sid, principals, conditions }) =>
-        service === "iam" || effect === "Deny" || conditions.length > 0
+        service === "iam" || effect === "Deny" || conditions.some(({ key }) => TELLS_WHOSE.test(key))
           ? []
           : (principals?.Service ?? []).map(
               (each) =>
@@ -94,7 +80,8 @@ function publicIn(rule: Rule, guard: NamedGuard): Caller[] {
 function foreignIn(rule: Rule, guard: NamedGuard, accounts: readonly string[]): Caller[] {
   return guestsIn(rule, guard).filter((guest) => {
     const home = homeOf(guest) ?? "";
-    return guest.type !== "public" && /^\d{12}$/.test(home) && !accounts.includes(home);
+    const isAccount = /^\d{12}$/.test(home) || (guest.type === "service" && home.includes(BLANK));
+    return guest.type !== "public" && isAccount && !accounts.includes(home);
   });
 }
 
@@ -156,7 +143,7 @@ function callsOf(rule: Rule, guard: NamedGuard): Call[] {
   );
   const whole = guard.service === "s3" ? [`${guard.arn}/*`, guard.arn] : [guard.arn];
   const resources = (rule.notResource ? ["*"] : (rule.resources ?? ["*"])).flatMap((each) =>
-    each === "*" ? whole : [each],
+    each === "*" ? whole : each.includes(BLANK) ? [each, ...whole] : [each],
   );
   const context = Object.fromEntries(
     rule.conditions.flatMap(({ key }) =>
@@ -174,33 +161,20 @@ function callsOf(rule: Rule, guard: NamedGuard): Call[] {
   );
 }
 
-function unread({ inventory }: Estate): Tally {
-  const findings = inventory.resources.flatMap((resource): Finding[] => {
-    const reason = whyUnread(resource);
-    if (!reason) return [];
-    const { name, urn, type } = resource;
-    const message = `what rights ${name} (${shortType(type)}) gives`;
-    return [
-      {
-        status: "unknown",
-        role: name,
-        arn: urn,
-        action: "*",
-        resource: urn,
-        message,
-        reason,
-        statements: [],
-        path: [],
-      },
-    ];
-  });
+function allRead({ inventory, unread }: Estate): Tally {
+  const reasons = new Map(unread.toReversed().map(({ resource, why }) => [resource, why]));
+  const findings = [...reasons].toReversed().map(
+    ([{ name, urn, type }, reason]): Finding => ({
+      status: "unknown",
+      role: name,
+      arn: urn,
+      action: "*",
+      resource: urn,
+      message: `what rights ${name} (${shortType(type)}) gives`,
+      reason,
+      statements: [],
+      path: [],
+    }),
+  );
   return { questions: inventory.resources.filter(isManaged).length, findings, exceptions: [] };
-}
-
-function whyUnread(resource: StackResource): string | undefined {
-  const type = shortType(resource.type);
-  if (resource.opaque) return "the parts of a component from a plug-in are known only in an export";
-  if (type === "iam.Role" && /^arn:aws-/.test(arnOf(resource) ?? "")) return "only the partition aws is read";
-  if (type === "lambda.Function" && !property(resource, "role")) return "its role is not known before a deployment";
-  return UNREAD.find(([pattern]) => pattern.test(type))?.[1];
 }

@@ -173,7 +173,7 @@ function namedInDocument(site: Installation, kind: RoleName, { inventory }: Esta
     .flatMap((arn) => inventory.find("lambda.LayerVersion", arn) ?? [])
     .map((layer) => layerFiles(layer)[LAYER_FILE.service])
     .find(Boolean);
-  const document = text && dataOf({ text, path: LAYER_FILE.service });
+  const document = dataOf(text);
   const own = hostedModule(kind);
   const blobs = valueAt(document, "ports", "blob", "s3") ?? valueAt(document, "adapters", "blobs", "settings");
   const [bucket, prefix] = ["bucket", "prefix"].map((key) => knownText(valueAt(blobs, key)));

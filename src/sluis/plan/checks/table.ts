@@ -213,7 +213,7 @@ export const CHECKS: readonly Check[] = [
   },
   {
     id: "escalation",
-    title: "Nobody changes the installation's roles, functions, stores or API",
+    title: "Nobody changes the installation's roles, functions, stores, schedules or API",
     forbids: escalation,
     expect: closedTrust,
   },

@@ -4,6 +4,7 @@ import { ACTIONS, LISTING } from "../checks/access.js";
 import type { Call, Estate } from "../estate/estate.js";
 import { explain } from "../estate/explain.js";
 import { administrator, type Caller, outsider, type Role } from "../estate/roles.js";
+import { accountNamedBy } from "../iam/evaluate.js";
 import { Policy, type Rule } from "../iam/policy.js";
 import { matchesWildcards } from "../iam/wildcards.js";
 import type { StackResource } from "../stack.js";
@@ -25,14 +26,16 @@ type Pair = [before: Caller | undefined, after: Caller | undefined];
 
 export function accessChanges(before: Estate, after: Estate, pairs: Map<StackResource, StackResource>): AccessChange[] {
   const formerOf = (role: Role): Role | undefined =>
-    before.roles.find(({ resource }) => resource && role.resource && resource === pairs.get(role.resource)) ??
-    before.roles.find(({ arn }) => arn === role.arn);
-  const kept = after.roles.map((role): Pair => [formerOf(role), role]);
+    before.identities.all.find(({ resource }) => resource && role.resource && resource === pairs.get(role.resource)) ??
+    before.identities.all.find(({ arn }) => arn === role.arn);
+  const kept = after.identities.all.map((role): Pair => [formerOf(role), role]);
   const roles = [
     ...kept,
-    ...before.roles.filter((role) => !kept.some(([former]) => former === role)).map((role): Pair => [role, undefined]),
+    ...before.identities.all
+      .filter((role) => !kept.some(([former]) => former === role))
+      .map((role): Pair => [role, undefined]),
   ];
-  const arns = new Set([...before.roles, ...after.roles].map(({ arn }) => arn));
+  const arns = new Set([...before.identities.all, ...after.identities.all].map(({ arn }) => arn));
 
   // A guard that one side lacks is a resource that comes or goes, and that is reported with the resources.
   const guards = [before, after].flatMap((estate) => estate.guards.all());
@@ -57,7 +60,7 @@ export function accessChanges(before: Estate, after: Estate, pairs: Map<StackRes
       const change = doubt ? "unknown" : to === "allowed" ? "gained" : "lost";
       const { name } = (is ?? was) as Caller;
       const { resource, context = {} } = call;
-      const reason = (doubt ?? now)?.reason ?? "the role is gone";
+      const reason = (doubt ?? now)?.reason ?? "it is gone";
       const key = JSON.stringify([change, name, resource, context]);
       const entry = changes.get(key) ?? { change, role: name, actions: [], resource, context, reason };
       changes.set(key, { ...entry, actions: [...new Set([...entry.actions, call.action])].sort() });
@@ -71,7 +74,7 @@ export function accessChanges(before: Estate, after: Estate, pairs: Map<StackRes
   for (const { rule, accountId, calls } of guarded) {
     for (const caller of strangersOf(rule, accountId)) if (!arns.has(caller.arn)) compare([caller, caller], calls);
   }
-  const unseen = after.roles.flatMap((role) => unseenChanges(formerOf(role), role));
+  const unseen = after.identities.all.flatMap((role) => unseenChanges(formerOf(role), role));
   return [...changes.values(), ...unseen].sort(
     (a, b) => a.change.localeCompare(b.change) || a.role.localeCompare(b.role) || a.resource.localeCompare(b.resource),
   );
@@ -112,8 +115,7 @@ function strangersOf({ principals = {}, conditions }: Rule, accountId: string): 
   const matched = conditions.flatMap(({ key, values }) =>
     key.toLowerCase() === PRINCIPAL.toLowerCase() ? values : [],
   );
-  const account = (id: string): string | undefined => /^(?:arn:aws:iam::)?(\d{12})(?::root)?$/.exec(id)?.[1];
-  const foreign = (principals.AWS ?? []).flatMap((id) => (id === "*" ? "000000000000" : (account(id) ?? [])));
+  const foreign = (principals.AWS ?? []).flatMap((id) => (id === "*" ? "000000000000" : (accountNamedBy(id) ?? [])));
   return [
     administrator(accountId),
     ...foreign

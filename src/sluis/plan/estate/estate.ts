@@ -8,10 +8,12 @@ import { arnFields, matchesWildcards } from "../iam/wildcards.js";
 import type { Stack } from "../stack.js";
 import { Guards, type NamedGuard, noGuard } from "./guards.js";
 import { guestsOf } from "./guests.js";
+import { identityCenterOf } from "./identity-center.js";
 import { type Installation, installationsOf } from "./installations.js";
 import { Inventory } from "./inventory.js";
 import { appointed, operatorsOf } from "./operators.js";
 import { type Caller, Identities, isIdentity, isSluisRole, outsider, type Role } from "./roles.js";
+import { type Unread, unreadIn } from "./unread.js";
 import { type Workload, workloadsOf } from "./workloads.js";
 
 export type Context = Record<string, string | string[]>;
@@ -62,16 +64,22 @@ export class Estate {
   readonly principals: Caller[];
   /** Whom the estate trusts, and why. */
   readonly operators: Map<Caller, string>;
+  /** What may give rights and could not be read. A policy that could not be read is a doubt in its own place. */
+  readonly unread: Unread[];
   readonly #guestGuards = new WeakMap<Policy, Policy>();
 
   /** `appointments` are the operators of an exceptions file. */
   constructor(stacks: readonly Stack[], appointments: readonly { principal: string; reason: string }[] = []) {
     this.inventory = new Inventory(stacks);
+    const identityCenter = identityCenterOf(this.inventory);
+    this.inventory.add(identityCenter.roles);
     this.guards = new Guards(this.inventory);
     this.identities = new Identities(this.inventory);
     const { all } = this.identities;
     this.roles = all.filter(({ type }) => type === "role");
-    this.workloads = workloadsOf(this.inventory);
+    const { workloads, unread } = workloadsOf(this.inventory);
+    this.workloads = workloads;
+    this.unread = [...unreadIn(this.inventory), ...identityCenter.unread, ...this.guards.unread, ...unread];
     this.installations = installationsOf(this.inventory, this.roles);
     this.operators = operatorsOf(this.guards, all, this.installations);
 

@@ -1,12 +1,14 @@
 // The policies that resources carry themselves: of keys, buckets, queues, tables and the like, and roles' trust.
 import { append, remembered } from "../../../common/lists.js";
 import { accountRootArn, bucketArn, parseQueueUrl, queueArn } from "../../facts/index.js";
+import { holdsBlank, plainText } from "../iam/blanks.js";
 import { accountNamedBy, accountOf, type Guard } from "../iam/evaluate.js";
 import { Policy } from "../iam/policy.js";
 import { arnFields } from "../iam/wildcards.js";
-import { knownText, type StackResource, shortType } from "../stack.js";
+import { type StackResource, shortType, valueAt } from "../stack.js";
 import { impliedGrants } from "./implied-grants.js";
 import { arnOf, documentsAt, documentText, type Inventory, policyAmong, policyIn } from "./inventory.js";
+import type { Unread } from "./unread.js";
 
 export interface NamedGuard extends Guard {
   /** The resource that carries it. */
@@ -41,14 +43,17 @@ const CARRIER_TYPES = new Set(
   Object.values(CARRIERS).flatMap(({ type, setter = [] }) => [type, ...setter.slice(0, 1)]),
 );
 
-/** Where resources of other types keep a policy. That of an endpoint or an organisation limits, and grants nothing. */
+/** Where resources of other types keep a policy. Those of the types below only limit, or are not IAM's. */
 const POLICY_KEYS = ["policy", "policyDocument", "accessPolicy", "accessPolicies", "resourcePolicy"];
-const GRANTS_NOTHING = /^(iam\.|ec2\.VpcEndpoint|organizations\.Policy$)/;
+const GRANTS_NOTHING =
+  /^(iam\.|ec2\.VpcEndpoint|transfer\.|(organizations\.Policy|eks\.PodIdentityAssociation|ecr\.LifecyclePolicy)$)/;
 
 /** Services whose resources have no policy that bears on a caller in their own account. */
-const WITHOUT_POLICIES = ["ssm", "logs", "ec2", "cloudwatch", "scheduler", "sts", "xray", "iam", "apigateway"];
+const WITHOUT_POLICIES = ["ssm", "logs", "ec2", "cloudwatch", "scheduler", "sts", "xray", "iam", "apigateway", "sso"];
 
 export class Guards {
+  /** The policies of which it cannot be told what carries them. */
+  readonly unread: Unread[] = [];
   readonly #byArn = new Map<string, NamedGuard>();
   readonly #aliases: Map<string, string>;
   readonly #all: NamedGuard[];
@@ -157,8 +162,9 @@ export class Guards {
     } = CARRIERS[service] as (typeof CARRIERS)[string];
     const setters = new Map<StackResource | string, StackResource[]>();
     for (const from of this.inventory.all(setterType)) {
-      const reference = knownText(from.inputs[referenceKey]) ?? "";
+      const reference = plainText(from.inputs[referenceKey]) ?? "";
       const owner = this.inventory.find(type, reference, from);
+      if (!reference) this.unread.push({ resource: from, why: `its ${noun} is secret or not known yet` });
       append(setters, owner ?? arnFromReference(service, reference) ?? this.#standIn(service, from), from);
     }
     const key = service === "iam" ? "assumeRolePolicy" : "policy";
@@ -167,9 +173,18 @@ export class Guards {
       const isHeld = typeof owner !== "string";
       const arn = isHeld ? (arnOf(owner) ?? this.#standIn(service, owner)) : owner;
       // Of several that set one policy, the last to be deployed wins. Their carrier's outputs lag behind them.
-      const own = !isHeld ? [] : set.length > 0 ? [owner.inputs[key]].filter(Boolean) : documentsAt(owner, key);
+      const own = !isHeld
+        ? []
+        : set.length > 0
+          ? [owner.inputs[key]].filter(Boolean)
+          : documentsAt(owner, key, service === "iam");
       const label = service === "kms" && isHeld ? owner.name : (arn.split(/[:/]/).at(-1) as string);
-      const documents = [...set.flatMap((from) => documentsAt(from, key)), ...own];
+      const documents = [...set.flatMap((from) => documentsAt(from, key, true)), ...own];
+      if (isHeld && documents.length > 0 && !plainText(arnOf(owner)))
+        this.unread.push({
+          resource: owner,
+          why: "its ARN is secret or not known yet, and so is what its policy is about",
+        });
       this.#add(arn, service, noun, label, isHeld ? owner : (set[0] as StackResource), documents);
     }
   }
@@ -178,10 +193,9 @@ export class Guards {
     for (const from of this.inventory.resources) {
       const type = shortType(from.type);
       if (!from.type.startsWith("aws:") || CARRIER_TYPES.has(type) || GRANTS_NOTHING.test(type)) continue;
-      const documents = POLICY_KEYS.flatMap((key) => documentsAt(from, key)).filter((document) => {
-        const text = documentText(document);
-        return text === undefined ? type.endsWith("Policy") : /"(Not)?Principal"/.test(text);
-      });
+      const { details } = from.inputs;
+      const nested = type === "s3control.MultiRegionAccessPointPolicy" ? [valueAt(details, "policy") ?? details] : [];
+      const documents = [...POLICY_KEYS.flatMap((key) => documentsAt(from, key)), ...nested].filter(mayNamePrincipals);
       const service = type.split(".")[0] as string;
       if (documents.length > 0) this.#add(this.#standIn(service, from), service, type, from.name, from, documents);
     }
@@ -211,6 +225,17 @@ export class Guards {
 export function noGuard(arn: string, callerAccountId: string): NamedGuard {
   const [service = "", accountId] = [arnFields(arn)[2], accountOf(arn) || callerAccountId];
   return { arn, name: "", label: "", noun: "", service, policy: Policy.EMPTY, accountId, mustAllow: false };
+}
+
+/** Other things than IAM's documents go by the name of a policy, such as a choice of ciphers. */
+function mayNamePrincipals(document: unknown): boolean {
+  const text = documentText(document);
+  if (text === undefined || /"(Not)?Principal"/.test(text)) return true;
+  try {
+    return typeof JSON.parse(text) !== "object";
+  } catch {
+    return holdsBlank(text) || text.trimStart().startsWith("{");
+  }
 }
 
 /** What cannot be judged counts as naming anyone. */

@@ -1,6 +1,7 @@
 // The principals that the stacks only name: in the policies of resources, and in the trust of roles.
 import { ROLES, roleArn } from "../../facts/index.js";
 import { PRINCIPAL } from "../../policy/key-guards.js";
+import { BLANK } from "../iam/blanks.js";
 import { accountNamedBy, accountOf, isUser } from "../iam/evaluate.js";
 import { type Rule, valuesFor } from "../iam/policy.js";
 import { matchesWildcards } from "../iam/wildcards.js";
@@ -68,10 +69,11 @@ export function guestsIn(rule: Rule, guard: NamedGuard): Caller[] {
   ];
 }
 
-/** The account on whose behalf a guest calls, if that is known. */
+/** The account on whose behalf a guest calls, if a policy says. It has a blank where the program left one. */
 export function homeOf({ type, arn, context = {} }: Caller): string | undefined {
   if (type !== "service") return type === "federated" ? undefined : accountOf(arn);
-  return [context["aws:SourceAccount"]].flat()[0];
+  const [account, source] = [context["aws:SourceAccount"], context["aws:SourceArn"]].map((each) => [each].flat()[0]);
+  return account ?? (source === BLANK ? BLANK : undefined);
 }
 
 function guest(name: string, type: Caller["type"], arn: string, context?: Caller["context"]): Caller {
@@ -117,9 +119,10 @@ function federated(provider: string, rule: Rule): Caller {
   const telling = SHARED_ISSUERS.find(([pattern]) => pattern.test(issuer))?.[1];
   const subjects = claims.filter(([key]) => (telling ?? /:sub$/).test(key));
   // One value that leaves the owner, or the end of its name, to a wildcard opens its claim, and the role is open when all its claims are.
-  const isWide = (value: string): boolean => /^(\*|(repo|project_path|organization):[^/:]*\*)/.test(value);
+  const isWide = (value: string): boolean =>
+    /^(\*|(repo|project_path|organization):[^/:]*\*)/.test(value.replaceAll(BLANK, "*"));
   // An identity pool gives its guest role to whoever asks.
-  const isForGuests = claims.some(([key, value]) => key.endsWith(":amr") && value === "unauthenticated");
+  const isForGuests = claims.some(([key, value]) => key.endsWith(":amr") && ["unauthenticated", BLANK].includes(value));
   const isOpen =
     isForGuests ||
     (telling && subjects.every(([key]) => subjects.some(([other, value]) => other === key && isWide(value))));

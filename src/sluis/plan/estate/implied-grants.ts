@@ -1,16 +1,8 @@
 // Resources that grant access with no policy document, each as the statements that it amounts to.
 import { isPlainObject } from "../../../common/json.js";
 import { bucketArn } from "../../facts/index.js";
-import {
-  knownText,
-  listed,
-  type Properties,
-  property,
-  SECRET,
-  type StackResource,
-  UNKNOWN,
-  valueAt,
-} from "../stack.js";
+import { holdsBlank } from "../iam/blanks.js";
+import { knownText, listed, type Properties, property, type StackResource, UNKNOWN, valueAt } from "../stack.js";
 import { arnOf, type Inventory } from "./inventory.js";
 
 export interface ImpliedGrant {
@@ -67,13 +59,14 @@ const READERS: Record<string, Reader> = {
     const { keyId, granteePrincipal, operations, constraints } = from.inputs;
     const key = inventory.find("kms.Key", keyId, from);
     const arn = (key && arnOf(key)) ?? within(inventory, from, "kms", "key/", keyId);
-    const pairs = listed(constraints).flatMap((each) =>
+    // Without its constraints, a grant allows no less.
+    const pairs = listed(holdsBlank(constraints) ? [] : constraints).flatMap((each) =>
       ["encryptionContextEquals", "encryptionContextSubset"].flatMap((name) =>
-        Object.entries(valueAt(each, name) ?? {}),
+        Object.entries(isPlainObject(valueAt(each, name)) ? Object(valueAt(each, name)) : {}),
       ),
     );
     const StringEquals = Object.fromEntries(pairs.map(([name, value]) => [`kms:EncryptionContext:${name}`, value]));
-    const actions = listed(operations).map((operation) => `kms:${operation}`);
+    const actions = [operations].flat().map((operation) => `kms:${operation}`);
     return { arn, noun: "key", statements: [allow("the grant", granteePrincipal, actions, "*", { StringEquals })] };
   },
   "cloudwatch.EventPermission": (from, inventory) => {
@@ -125,8 +118,7 @@ export function impliedGrants(inventory: Inventory): ImpliedGrant[] {
   return Object.entries(READERS).flatMap(([type, read]) =>
     inventory.all(type).flatMap((from) => {
       const { arn, noun, statements } = read(from, inventory);
-      const text = JSON.stringify([arn, statements]);
-      const isKnown = !text.includes(UNKNOWN) && !text.includes(SECRET);
+      const isKnown = !holdsBlank([arn, statements]);
       return statements?.length === 0 ? [] : [{ from, arn, noun, statements: isKnown ? statements : undefined }];
     }),
   );
@@ -192,14 +184,14 @@ function objectAcl(from: StackResource): Omit<ImpliedGrant, "from"> {
 
 /** One that is not known may be. */
 function isOpenAcl(acl: unknown): boolean {
-  return acl === UNKNOWN || acl === SECRET || Object.hasOwn(PUBLIC_ACLS, String(acl));
+  return holdsBlank(acl) || Object.hasOwn(PUBLIC_ACLS, String(acl));
 }
 
 /** What an access control list gives to others than the owner. A canonical user's id does not tell whose it is. */
 function aclOf(arn: string, { inputs, outputs }: StackResource): Omit<ImpliedGrant, "from"> {
   const noun = "bucket";
-  const lists = [inputs.acl, inputs.grants, inputs.accessControlPolicy];
-  if (lists.some((each) => each === UNKNOWN || each === SECRET)) return { arn, noun, statements: undefined };
+  const lists = [inputs, outputs].map((each) => [each.acl, each.grants, each.accessControlPolicy]);
+  if (holdsBlank(lists)) return { arn, noun, statements: undefined };
   const owners = [inputs, outputs].map((each) => valueAt(each, "accessControlPolicy", "owner", "id"));
   const grant = (whom: string, Principal: object, permission: unknown): object => ({
     Sid: `the ${permission} grant to ${whom}`,
@@ -208,18 +200,20 @@ function aclOf(arn: string, { inputs, outputs }: StackResource): Omit<ImpliedGra
     Action: ACL_ACTIONS[String(permission)] ?? Object.values(ACL_ACTIONS).flat(),
     Resource: [arn, `${arn}/*`],
   });
-  const listedGrants = [inputs.grants, valueAt(inputs.accessControlPolicy, "grants")]
-    .flatMap(listed)
-    .flatMap((each) => {
-      const of = (key: string): unknown => valueAt(each, key) ?? valueAt(each, "grantee", key);
-      const permissions = listed(of("permissions") ?? of("permission"));
-      if (/global\/(All|Authenticated)Users$/.test(String(of("uri"))))
-        return permissions.map((name) => grant("everyone", { AWS: "*" }, name));
-      const user = of("id") ?? of("emailAddress");
-      return user && !owners.includes(user)
-        ? permissions.map((name) => grant(String(user), { CanonicalUser: user }, name))
-        : [];
-    });
+  const grantsIn = (properties: Properties): unknown[] =>
+    [properties.grants, valueAt(properties.accessControlPolicy, "grants")].flatMap(listed);
+  const given = grantsIn(inputs);
+  const listedGrants = [...given, ...grantsIn(outputs)].flatMap((each) => {
+    const of = (key: string): unknown => valueAt(each, key) ?? valueAt(each, "grantee", key);
+    const permissions = listed(of("permissions") ?? of("permission"));
+    if (/global\/(All|Authenticated)Users$/.test(String(of("uri"))))
+      return permissions.map((name) => grant("everyone", { AWS: "*" }, name));
+    const user = of("id") ?? of("emailAddress");
+    // A bucket's outputs list its owner's grant without saying who the owner is.
+    return user && !owners.includes(user) && (given.includes(each) || owners.some(Boolean))
+      ? permissions.map((name) => grant(String(user), { CanonicalUser: user }, name))
+      : [];
+  });
   const canned = (PUBLIC_ACLS[String(inputs.acl)] ?? []).map((name) => grant("everyone", { AWS: "*" }, name));
   return { arn, noun, statements: [...canned, ...listedGrants] };
 }

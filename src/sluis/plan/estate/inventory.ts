@@ -13,6 +13,7 @@ import {
   type Stack,
   type StackResource,
   shortType,
+  UNKNOWN,
 } from "../stack.js";
 
 const REFERENCES = ["arn", "name", "bucket", "url", "keyId"];
@@ -34,22 +35,25 @@ export class Inventory {
   readonly #origin = new Map<StackResource, { accountId: string }>();
 
   constructor(readonly stacks: readonly Stack[]) {
-    for (const { resources } of stacks) {
-      const origin = { accountId: commonest(resources.map((each) => accountOf(arnOf(each) ?? "") || undefined)) ?? "" };
-      for (const resource of resources) {
-        if (resource.external || this.#byUrn.has(resource.urn)) continue;
-        const type = shortType(resource.type);
-        this.resources.push(resource);
-        this.#origin.set(resource, origin);
-        append(this.#byType, type, resource);
-        const references = new Set([resource.id, resource.urn, ...REFERENCES.map((key) => property(resource, key))]);
-        for (const reference of references) if (reference) append(this.#byReference, `${type} ${reference}`, resource);
-        // Parents come first in a stack, so a loop of parents cannot form.
-        const parent = this.#byUrn.get(resource.parent ?? "");
-        if (parent) this.#parents.set(resource, parent);
-        for (const component of this.componentsOf(resource)) append(this.#within, component, resource);
-        this.#byUrn.set(resource.urn, resource);
-      }
+    for (const { resources } of stacks) this.add(resources);
+  }
+
+  /** The resources of one stack, or those that AWS makes on their behalf. */
+  add(resources: readonly StackResource[]): void {
+    const origin = { accountId: commonest(resources.map((each) => accountOf(arnOf(each) ?? "") || undefined)) ?? "" };
+    for (const resource of resources) {
+      if (resource.external || this.#byUrn.has(resource.urn)) continue;
+      const type = shortType(resource.type);
+      this.resources.push(resource);
+      this.#origin.set(resource, origin);
+      append(this.#byType, type, resource);
+      const references = new Set([resource.id, resource.urn, ...REFERENCES.map((key) => property(resource, key))]);
+      for (const reference of references) if (reference) append(this.#byReference, `${type} ${reference}`, resource);
+      // Parents come first in a stack, so a loop of parents cannot form.
+      const parent = this.#byUrn.get(resource.parent ?? "");
+      if (parent) this.#parents.set(resource, parent);
+      for (const component of this.componentsOf(resource)) append(this.#within, component, resource);
+      this.#byUrn.set(resource.urn, resource);
     }
   }
 
@@ -102,8 +106,8 @@ export class Inventory {
   }
 }
 
-export function arnOf(resource: StackResource): string | undefined {
-  return knownText(resource.outputs.arn);
+export function arnOf({ outputs, id }: StackResource): string | undefined {
+  return knownText(outputs.arn) ?? (id?.startsWith("arn:") ? id : undefined);
 }
 
 /** A policy document as a resource holds it, whether as text or as an object. */
@@ -113,14 +117,18 @@ export function policyIn(name: string, document: unknown): Policy {
   return json ? Policy.parse(name, json) : new Policy([], [unknown(`${name} is not known before a deployment`)]);
 }
 
-/** The documents that a resource was given under a key, and that AWS last reported. They differ after a change by hand. */
-export function documentsAt({ inputs, outputs }: StackResource, key: string): unknown[] {
-  return [...new Set([inputs[key], documentText(outputs[key])])].filter(Boolean);
+/**
+ * The documents that a resource was given under a key, and that AWS last reported. They differ after a change by hand.
+ * One that `isRequired` and absent came from a look-up that has no answer offline, and so is not known.
+ */
+export function documentsAt({ inputs, outputs }: StackResource, key: string, isRequired: boolean = false): unknown[] {
+  const documents = [...new Set([inputs[key], documentText(outputs[key]) ?? outputs[key]])].filter(Boolean);
+  return documents.length === 0 && isRequired ? [UNKNOWN] : documents;
 }
 
-/** The most that any of the documents allows. Without one, it is not known. */
+/** The most that any of the documents allows. */
 export function policyAmong(name: string, documents: readonly unknown[]): Policy {
-  return Policy.widest((documents.length > 0 ? documents : [undefined]).map((document) => policyIn(name, document)));
+  return Policy.widest(documents.map((document) => policyIn(name, document)));
 }
 
 export function documentText(document: unknown): string | undefined {

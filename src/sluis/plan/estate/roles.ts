@@ -1,6 +1,8 @@
 // The IAM roles, users and groups of the stacks with their policies, and what each is to sluis.
+import { isPlainObject } from "../../../common/json.js";
 import { append, remembered } from "../../../common/lists.js";
 import { COMPONENT, MODULE_FUNCTIONS, ROLES, roleArn } from "../../facts/index.js";
+import { plainText } from "../iam/blanks.js";
 import { isUser, type Principal } from "../iam/evaluate.js";
 import { awsPoliciesEdition, awsPolicy, isAwsPolicy } from "../iam/managed-policies.js";
 import { Policy } from "../iam/policy.js";
@@ -50,6 +52,8 @@ export interface Role extends Caller {
   boundaryArn?: string | undefined;
   /** The ARNs of the groups that it is in, or is. */
   groupArns: string[];
+  /** Of a role that IAM Identity Center makes. */
+  permissionSetArn?: string | undefined;
   /** The text of its inline policies. */
   inlineDocuments: string[];
   /** The managed policies of its own, or its boundary, that no stack has: each as the reason. */
@@ -149,7 +153,7 @@ export class Identities {
   }
 
   managedPolicy(reference: unknown): Policy {
-    const arn = knownText(reference);
+    const arn = plainText(reference);
     if (!arn) return new Policy([], [unknown("the ARN of a managed policy is not known before a deployment")]);
     return remembered(this.#managed, arn, () => this.#readManaged(arn));
   }
@@ -158,7 +162,7 @@ export class Identities {
     const name = `the managed policy ${arn.split("/").at(-1)}`;
     // `sluis doctor` brings AWS's own policies too, as they are today.
     const found = this.inventory.find("iam.Policy", arn);
-    if (found) return policyAmong(name, documentsAt(found, "policy"));
+    if (found) return policyAmong(name, documentsAt(found, "policy", true));
     if (isAwsPolicy(arn)) {
       const document = awsPolicy(arn);
       if (document) return Policy.parse(name, document);
@@ -168,7 +172,7 @@ export class Identities {
   }
 
   #holderOf(type: IdentityType, reference: unknown, from: StackResource): Holder {
-    const name = knownText(reference);
+    const name = plainText(reference);
     return name ? (this.inventory.find(`iam.${TYPES[type]}`, name, from) ?? name) : from;
   }
 
@@ -180,7 +184,7 @@ export class Identities {
       append(grants, this.#holderOf(type, reference, grant.from), grant);
     for (const from of all(`${Type}Policy`)) {
       const key = property(from, "name") ?? from.name;
-      add(from.inputs[type], { from, inline: { name: from.name, key, documents: documentsAt(from, "policy") } });
+      add(from.inputs[type], { from, inline: { name: from.name, key, documents: documentsAt(from, "policy", true) } });
     }
     for (const from of all(`${Type}PolicyAttachment`, "PolicyAttachment", `${Type}PolicyAttachmentsExclusive`)) {
       const { inputs } = from;
@@ -231,20 +235,23 @@ export class Identities {
       ...groups.map((group) => group.identity),
       ...doubts.flatMap((doubt) => doubt || []),
     ]);
-    const [bound] = resource ? documentsAt(resource, "permissionsBoundary") : [];
-    const boundary = bound ? this.managedPolicy(bound) : undefined;
+    // An empty output says that the boundary was taken off by hand.
+    const isBounded = resource && resource.outputs.permissionsBoundary !== "";
+    const bounds = isBounded ? documentsAt(resource, "permissionsBoundary") : [];
+    const boundary = bounds.length > 0 ? Policy.widest(bounds.map((arn) => this.managedPolicy(arn))) : undefined;
     return {
       name: type === "group" ? `the group ${name}` : name,
       type,
       arn: type === "group" ? `${iam}:user/member-of-${given ?? source.name}` : ownArn,
       identity,
       boundary,
-      boundaryArn: knownText(bound),
+      boundaryArn: knownText(bounds.at(-1)),
       resource,
       kind: type === "role" ? kindOf(inventory, identity, resource) : "other",
       component: resource && inventory.componentsOf(resource).at(-1),
       managedArns: [...managed.flatMap((arn) => knownText(arn) ?? []), ...groups.flatMap((each) => each.managedArns)],
       groupArns: type === "group" ? [ownArn] : groups.flatMap((each) => each.groupArns),
+      permissionSetArn: knownText(resource?.outputs.permissionSetArn),
       inlineDocuments: inline.flatMap(({ documents }) => documentText(documents[0]) ?? []),
       unseen: [...identity.unseen, ...(boundary?.unseen ?? [])],
     };
@@ -260,7 +267,8 @@ function required(input: unknown): unknown[] {
 function withOwnGrants(from: StackResource, others: Grant[]): Grant[] {
   const inlineIn = (policies: unknown): Grant[] =>
     listed(policies).flatMap((each) => {
-      const document = valueAt(each, "policy") ?? (typeof each === "string" ? each : undefined);
+      // An entry with neither a name nor a policy is the provider's way to say that there are none.
+      const document = isPlainObject(each) ? each.policy || (each.name && UNKNOWN) : each || UNKNOWN;
       const name = knownText(valueAt(each, "name")) ?? "(unnamed)";
       return document ? [{ from, inline: { name, key: name, documents: [document] } }] : [];
     });

@@ -1,5 +1,5 @@
 import { isPlainObject, mapValues } from "../../../common/json.js";
-import { asResource, BLANK, hasBlankPrincipal, withBlanks } from "./blanks.js";
+import { asResource, BLANK, hasBlankPrincipal, holdsBlank, withBlanks } from "./blanks.js";
 import { type Doubt, unknown } from "./truth.js";
 import { matchesWildcards } from "./wildcards.js";
 
@@ -153,6 +153,7 @@ function ruleOf(policy: string, value: unknown, index: number): Rule {
   };
   if (Effect !== "Allow" && Effect !== "Deny") throw new TypeError("Effect");
   if (!Object.keys(source).every((key) => ELEMENTS.test(key))) throw new TypeError("element");
+  if (holdsBlank(either("Action"))) throw new TypeError("Action");
   const [resource, principal] = [either("Resource"), either("Principal")];
   const principals =
     principal === undefined

@@ -6,7 +6,7 @@ import { accountOf } from "../iam/evaluate.js";
 import { isAwsPolicy } from "../iam/managed-policies.js";
 import { Policy, valuesFor } from "../iam/policy.js";
 import { allowsOf, boundaryKey, firstOpen, type Step, stepOf } from "./steps.js";
-import { POLICY_VERSIONS } from "./techniques.js";
+import { PERMISSION_SET_CHANGES, POLICY_VERSIONS } from "./techniques.js";
 
 const ADMINISTRATOR_ACCESS = "arn:aws:iam::aws:policy/AdministratorAccess";
 const POLICY_ARN = "iam:PolicyARN";
@@ -18,6 +18,8 @@ export const EDIT_ACTIONS: readonly string[] = [
   ),
   ...["Role", "User"].flatMap((type) => ["Put", "Delete"].map((verb) => `iam:${verb}${type}PermissionsBoundary`)),
   ...POLICY_VERSIONS,
+  ...PERMISSION_SET_CHANGES,
+  "sso:DeletePermissionsBoundaryFromPermissionSet",
   "iam:AddUserToGroup",
   "iam:RemoveUserFromGroup",
 ];
@@ -133,6 +135,7 @@ export class Edits {
 
 function editsOf(target: Role, attachable: readonly string[]): Edit[] {
   const { name, identity, boundary, boundaryArn, managedArns, groupArns, type } = target;
+  const permissionSets = target.permissionSetArn ? [target.permissionSetArn] : [];
   const withPolicy = (verb: string) => (arn: string) => policyCalls(target, verb, { [POLICY_ARN]: arn });
   const edits: (Edit | false | undefined)[] = [
     identity !== EVERYTHING && {
@@ -142,6 +145,7 @@ function editsOf(target: Role, attachable: readonly string[]): Edit[] {
         ...policyCalls(target, "Put"),
         ...[ADMINISTRATOR_ACCESS, ...attachable.filter(givesAll)].flatMap(withPolicy("Attach")),
         ...versionCalls(managedArns),
+        ...PERMISSION_SET_CHANGES.flatMap((action) => callsOn(permissionSets, action)),
       ],
       after: { identity: EVERYTHING },
     },
@@ -152,6 +156,7 @@ function editsOf(target: Role, attachable: readonly string[]): Edit[] {
         ...ownCalls(target, "Delete", "PermissionsBoundary"),
         ...ownCalls(target, "Put", "PermissionsBoundary", boundaryKey(ADMINISTRATOR_ACCESS)),
         ...versionCalls(boundaryArn ? [boundaryArn] : []),
+        ...callsOn(permissionSets, "sso:DeletePermissionsBoundaryFromPermissionSet"),
       ],
       after: { boundary: undefined, boundaryArn: undefined },
     },

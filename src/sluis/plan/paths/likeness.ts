@@ -6,9 +6,7 @@ import { type Caller, isIdentity } from "../estate/roles.js";
 import { accountOf } from "../iam/evaluate.js";
 import { meaningOf, type Policy, type Rule, takesAction } from "../iam/policy.js";
 import { matchesArn, matchesWildcards } from "../iam/wildcards.js";
-import { STEP_ACTIONS } from "./techniques.js";
 
-const ACTIONS = STEP_ACTIONS.map((action) => action.toLowerCase());
 /** The one key of a request that differs between two roles of an account. */
 const OWN_ARN = PRINCIPAL.toLowerCase();
 
@@ -19,9 +17,15 @@ export class Likeness {
   /** Whom the policies of resources name, and the patterns with which they pick callers. */
   readonly #named = new Set<string>();
   readonly #patterns = new Set<string>();
+  readonly #actions: string[];
   #hasVariable = false;
 
-  constructor(private readonly estate: Estate) {
+  /** Only the statements about `actions` tell two roles apart. */
+  constructor(
+    private readonly estate: Estate,
+    actions: readonly string[],
+  ) {
+    this.#actions = actions.map((action) => action.toLowerCase());
     for (const rule of estate.guards.all().flatMap(({ policy }) => policy.rules)) {
       if (!this.#meaningOf(rule)) continue;
       for (const id of rule.principalIds) this.#named.add(nameIn(id));
@@ -58,10 +62,10 @@ export class Likeness {
     return [accountOf(arn), caller.kind, this.estate.operators.has(caller), picked, policies].join(" ");
   }
 
-  /** Empty for a statement that has no bearing on any step. */
+  /** Empty for a statement that has no bearing on the actions. */
   #meaningOf(rule: Rule): string {
     return remembered(this.#meanings, rule, () =>
-      ACTIONS.some((action) => takesAction(rule, action)) ? meaningOf(rule) : "",
+      this.#actions.some((action) => takesAction(rule, action)) ? meaningOf(rule) : "",
     );
   }
 }

@@ -7,6 +7,7 @@ import { and, type Truth } from "../iam/truth.js";
 import { Edits } from "./edits.js";
 import { Likeness } from "./likeness.js";
 import { type Step, Steps } from "./steps.js";
+import { STEP_ACTIONS } from "./techniques.js";
 
 /** How one principal is reached. */
 export interface Route {
@@ -19,11 +20,30 @@ export interface Route {
   after: Route[];
 }
 
+/**
+ * Routes from one principal, itself first. Roles that can all assume each other get to the same places, so they keep
+ * one list between them, found from the first of them.
+ */
+export interface Routes {
+  own: readonly Route[];
+  shared: readonly Route[];
+  /** A shared route as it leads from this principal. */
+  adopt(route: Route): Route;
+}
+
 export interface Reach {
-  /** Those that it answers for: itself first, then the certain ones, each kind nearest first. */
-  routes: Route[];
-  /** The operators, readers and the like whose trust is meant for it. What lies behind them is not in `routes`. */
+  /** Those that it answers for: the certain ones first, each kind nearest first. */
+  routes: Routes;
+  /** The operators, readers and the like whose trust is meant for it. */
   gates: Route[];
+  /** What lies behind the gates, and so is not in `routes`. */
+  behind: Routes;
+  /** Everyone whom it can act as, whether that is meant or not. */
+  all: Routes;
+}
+
+function unshared(own: Route[]): Routes {
+  return { own, shared: [], adopt: (route) => route };
 }
 
 /** A route whose last step was found for a like caller. Few are ever shown, so it is retaken only when asked for. */
@@ -77,33 +97,77 @@ export function stepsOf(route: Route): Step[] {
 export class Search {
   readonly #steps: Steps;
   readonly #edits: Edits;
-  readonly #likeness: Likeness;
+  /** In the roles that they may assume, and in all their steps. */
+  readonly #alike: Record<"assuming" | "throughout", Likeness>;
   readonly #reach = new Map<Caller, Reach>();
+  readonly #toHub = new Map<Caller, Step | false>();
 
   constructor(private readonly estate: Estate) {
     this.#steps = new Steps(estate);
-    this.#likeness = new Likeness(estate);
+    this.#alike = {
+      assuming: new Likeness(estate, ["sts:AssumeRole"]),
+      throughout: new Likeness(estate, STEP_ACTIONS),
+    };
     this.#edits = new Edits(estate, this.#steps.administrators);
   }
 
   reach(start: Caller): Reach {
-    let reach = this.#reach.get(start);
-    if (reach) return reach;
+    return remembered(this.#reach, start, () => {
+      const toHub = this.#stepToHub(start);
+      return toHub && toHub.to !== start ? this.#borrow(start, toHub) : this.#search(start);
+    });
+  }
+
+  #search(start: Caller): Reach {
     const mayBeTrusted = !isBuiltIn(start) && start.type !== "public" && !this.estate.operators.has(start);
     const meant = mayBeTrusted
       ? this.#closure(start, (step, from) => step.isMeant && !this.#isGate(start, from), false)
       : [];
     const gates = meant.filter(({ to }) => this.#isGate(start, to));
     const routes = this.#routes(start, (step) => !(step.isMeant && gates.some(({ to }) => to === step.to)));
-    reach = { routes, gates };
-    this.#reach.set(start, reach);
-    return reach;
+    const all = gates.length === 0 ? routes : this.#routes(start, () => true);
+    const answered = new Set(routes.map(({ to }) => to));
+    const behind = all.filter(({ to }) => !answered.has(to));
+    return { routes: unshared(routes), gates, behind: unshared(behind), all: unshared(all) };
   }
 
-  /** Everyone whom it can act as, whether that is meant or not. */
-  everyRoute(start: Caller): Route[] {
-    const { routes, gates } = this.reach(start);
-    return gates.length === 0 ? routes : this.#routes(start, () => true);
+  /** For one of several like roles that can all assume each other: the step to the first of them, their hub. */
+  #stepToHub(start: Caller): Step | false {
+    if (!isIdentity(start) || start.kind !== "other") return false;
+    const like = this.#alike.assuming.of(start);
+    const assumptions = this.#steps.assumptions(like);
+    const isMember = ({ to, truth }: Step): boolean => truth === true && this.#alike.assuming.of(to) === like;
+    if (assumptions.get(start)?.truth !== true) return false;
+    return remembered(this.#toHub, like, () => [...assumptions.values()].find(isMember) ?? false);
+  }
+
+  /** The hub's reach as that of a role which can assume the hub, and which the hub can assume. */
+  #borrow(start: Caller, toHub: Step): Reach {
+    const { routes, gates, behind, all } = this.reach(toHub.to);
+    const root: Route = { to: start, truth: true, after: [] };
+    const adopted = new Map<Route, Route>();
+    const assumptions = this.#steps.assumptions(this.#alike.assuming.of(start));
+    const viaHub = new SharedRoute(this.#steps, toHub, [root]);
+    const adopt = (route: Route): Route =>
+      remembered(adopted, route, () => {
+        const { to, step, after } = route;
+        if (to === start) return root;
+        if (!step) return viaHub;
+        // What the hub assumes, this role assumes too.
+        const direct = after.length === 1 && !after[0]?.step && assumptions.get(to);
+        if (direct && direct.does === step.does) return new SharedRoute(this.#steps, direct, [root]);
+        const earlier = after.map(adopt);
+        return { to, step, after: earlier, truth: and(...earlier.map(({ truth }) => truth), step.truth) };
+      });
+    // Its own further steps go first, or a finding would show the way by another role that has the same.
+    const others = this.#steps.others(this.#alike.throughout.of(start), assumptions);
+    const own = [root, ...others.map((step) => new SharedRoute(this.#steps, step, [root]))];
+    return {
+      routes: { own, shared: routes.own, adopt },
+      gates: gates.map(adopt),
+      behind: { own: [], shared: behind.own, adopt },
+      all: { own, shared: all.own, adopt },
+    };
   }
 
   /** Whether a principal is there to be entered by those whom its trust names. */
@@ -141,7 +205,7 @@ export class Search {
       for (const step of this.#edits.of(editor.to, target.to as Role)) take(step, editor, target);
       if (routes.has(this.#steps.administrators.get(account) as Caller)) administered.add(account);
     };
-    const followed = new Set<Caller>();
+    const followed = new Set<object>();
     for (const route of routes.values()) {
       const { to } = route;
       if (withEdits) {
@@ -153,15 +217,18 @@ export class Search {
         }
         if (isIdentity(to)) for (const editor of editors) edit(editor, route);
       }
-      const like = this.#likeness.of(to);
-      if (followed.has(like)) continue;
-      followed.add(like);
-      const after: [Route] = [route];
-      for (const step of this.#steps.from(like)) {
-        if (like === to) take(step, route);
-        else if (!routes.has(step.to) && isOpen(step, to))
-          routes.set(step.to, new SharedRoute(this.#steps, step, after));
-      }
+      const [assuming, throughout] = [this.#alike.assuming.of(to), this.#alike.throughout.of(to)];
+      const assumptions = this.#steps.assumptions(assuming);
+      const follow = (steps: Iterable<Step>): void => {
+        for (const step of steps) {
+          if (step.from === to) take(step, route);
+          else if (!routes.has(step.to) && isOpen(step, to))
+            routes.set(step.to, new SharedRoute(this.#steps, step, [route]));
+        }
+      };
+      const others = this.#steps.others(throughout, assumptions);
+      for (const steps of [assumptions, others]) if (!followed.has(steps)) follow(steps.values());
+      followed.add(assumptions).add(others);
     }
     return [...routes.values()];
   }

@@ -10,7 +10,7 @@ import { accountOf, hasPolicies, isUser } from "../iam/evaluate.js";
 import { Policy, type Rule, valuesFor } from "../iam/policy.js";
 import { and, type Truth } from "../iam/truth.js";
 import { matchesWildcards } from "../iam/wildcards.js";
-import { CREDENTIALS, LAUNCHES, PROVIDER_CHANGES } from "./techniques.js";
+import { ASSIGNMENTS, CREDENTIALS, LAUNCHES, PROVIDER_CHANGES } from "./techniques.js";
 
 export interface Step {
   from: Caller;
@@ -61,11 +61,14 @@ export class Steps {
   readonly administrators = new Map<string, Caller>();
   readonly #roles = new Map<string, Caller>();
   readonly #users = new Map<string, Caller>();
-  readonly #workloads = new Map<string, Map<string, Workload>>();
+  readonly #workloads = new Map<string, Map<string, Workload[]>>();
+  /** The roles that IAM Identity Center makes. */
+  readonly #assignable: Role[];
   readonly #federated: Caller[];
   readonly #trusts = new Map<string, Answer>();
   readonly #made = new Map<string, Role>();
-  readonly #from = new Map<Caller, Step[]>();
+  readonly #assumptions = new Map<Caller, Map<Caller, Step>>();
+  readonly #others = new Map<Caller, Step[]>();
   #count = 0;
 
   constructor(private readonly estate: Estate) {
@@ -92,10 +95,14 @@ export class Steps {
     }
     this.#federated = estate.principals.filter(({ type }) => type === "federated");
     for (const workload of estate.workloads) {
-      for (const action of workload.controls) {
-        this.#workloads.set(action, (this.#workloads.get(action) ?? new Map()).set(workload.arn, workload));
-      }
+      for (const action of workload.controls)
+        append(
+          remembered(this.#workloads, action, () => new Map()),
+          workload.arn,
+          workload,
+        );
     }
+    this.#assignable = estate.roles.filter(({ permissionSetArn }) => permissionSetArn);
   }
 
   /** A step of a like caller's as this one takes it, with this one's own statements. */
@@ -108,26 +115,36 @@ export class Steps {
     return { ...step, from, answers, truth: and(...answers.map(({ allowed }) => allowed)) };
   }
 
-  /** One for each principal that it leads to, itself too: a meant one before a certain one, and that before one in doubt. */
-  from(caller: Caller): Step[] {
-    let steps = this.#from.get(caller);
-    if (steps) return steps;
+  /** The roles that it may assume, itself too, or that it runs as. */
+  assumptions(caller: Caller): ReadonlyMap<Caller, Step> {
+    return remembered(this.#assumptions, caller, () => {
+      const steps = this.#collect(caller, new Map(), (known, add) =>
+        caller.type === "workload" ? this.#runAs(caller as Workload, add) : this.#assume(caller, known, add),
+      );
+      return new Map(steps.map((step) => [step.to, step]));
+    });
+  }
+
+  /** Its steps of other kinds, to the principals that it cannot simply assume: a certain one before one in doubt. */
+  others(caller: Caller, assumptions: ReadonlyMap<Caller, Step>): Step[] {
+    const ways = caller.isGuest ? [this.#control] : [this.#control, this.#pass, this.#takeOver, this.#create];
+    return remembered(this.#others, caller, () =>
+      this.#collect(caller, assumptions, (known, add) => {
+        for (const way of caller.type === "workload" ? [] : ways) way.call(this, caller, known, add);
+      }),
+    );
+  }
+
+  #collect(caller: Caller, earlier: ReadonlyMap<Caller, Step>, find: (known: Caller, add: Add) => void): Step[] {
     const found = new Map<Caller, Step[]>();
-    const isSettled = (to: Caller): boolean => Boolean(found.get(to)?.some(({ truth }) => truth === true));
-    const add = (to: Caller, step: () => Step | undefined): void => {
-      const made = isSettled(to) ? undefined : step();
-      if (made && (made.truth === true || !found.get(to)?.some(({ isMeant }) => !isMeant))) append(found, to, made);
+    const add: Add = (to, step) => {
+      const before = [earlier.get(to) ?? [], found.get(to) ?? []].flat();
+      const made = before.some(({ truth }) => truth === true) ? undefined : step();
+      if (made && (made.truth === true || before.every(({ isMeant }) => isMeant))) append(found, to, made);
     };
-    if (caller.type === "workload") this.#runAs(caller as Workload, add);
-    else if (caller.type !== "service") {
-      // What cannot be read of its policies is a doubt of its own, and would be one about every step.
-      const known = { ...caller, identity: caller.identity.known };
-      this.#assume(caller, known, add);
-      this.#control(caller, known, add);
-      if (!caller.isGuest)
-        for (const way of [this.#pass, this.#takeOver, this.#create]) way.call(this, caller, known, add);
-    }
-    steps = [...found.values()].flat();
+    // What cannot be read of its policies is a doubt of its own, and would be one about every step.
+    if (caller.type !== "service") find({ ...caller, identity: caller.identity.known }, add);
+    const steps = [...found.values()].flat();
     this.#count += steps.length;
     if (this.#count > MOST_STEPS) {
       throw new LockkeeperError(
@@ -135,7 +152,6 @@ export class Steps {
         `the stacks have over ${MOST_STEPS} different steps from one principal to another, too many to search; ${caller.name} alone has ${steps.length}. Narrow the wildcards in sts:AssumeRole and iam:PassRole, or give fewer stacks`,
       );
     }
-    this.#from.set(caller, steps);
     return steps;
   }
 
@@ -155,6 +171,9 @@ export class Steps {
     for (const [resource, role] of this.#candidates(caller, action, this.#roles)) {
       add(role, () => {
         const answer = this.estate.attempt(caller, { action, resource });
+        // A trust that no stack holds matters only if the caller's own side allows the call, as for any other role.
+        const isUnseen = answer.allowed !== true && answer.guard.policy.unseen.length > 0;
+        if (isUnseen && this.estate.attempt(caller, { action, resource, ignoreGuard: true }).allowed === false) return;
         return stepOf(from, role, `assumes ${role.name}`, [answer], answer.allowed !== false && isMeant(answer));
       });
     }
@@ -165,15 +184,13 @@ export class Steps {
       // A running task has an ARN of its own, which does not tell its definition.
       const isBlind = action === "ecs:ExecuteCommand";
       const anywhere = isBlind ? this.#anywhere(caller, [action]) : undefined;
-      for (const [resource, workload] of anywhere
-        ? workloads
-        : isBlind
-          ? []
-          : this.#candidates(caller, action, workloads)) {
+      const open = isBlind ? (anywhere ? [...workloads] : []) : this.#candidates(caller, action, workloads);
+      for (const workload of open.flatMap(([, each]) => each)) {
         const role = this.#roles.get(workload.roleArn);
         if (!role) continue;
         add(role, () => {
-          const answer = anywhere ?? this.estate.attempt(caller, { action, resource, ignoreMissing: true });
+          const answer =
+            anywhere ?? this.estate.attempt(caller, { action, resource: workload.arn, ignoreMissing: true });
           return stepOf(from, role, `takes over ${workload.name}, which runs as ${role.name}`, [answer]);
         });
       }
@@ -205,6 +222,10 @@ export class Steps {
     for (const to of this.#federated.filter(({ arn }) => arn.includes(":saml-provider/"))) {
       for (const action of PROVIDER_CHANGES) ways.push([action, new Map([[to.arn, to]]), "signs for itself"]);
     }
+    // The ids of permission sets and groups are not known before a deployment, so any stands for all.
+    const assigns = this.#assignable.length > 0 && this.#anywhere(caller, ASSIGNMENTS);
+    for (const to of this.#assignable)
+      if (assigns) add(to, () => stepOf(from, to, `has IAM Identity Center assign it ${to.name}`, [assigns]));
     for (const [action, targets, does] of ways) {
       for (const [resource, to] of this.#candidates(caller, action, targets)) {
         add(to, () => stepOf(from, to, `${does} ${to.name}`, [this.estate.attempt(caller, { action, resource })]));

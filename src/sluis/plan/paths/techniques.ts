@@ -63,8 +63,10 @@ export const LAUNCHES: Record<string, readonly string[]> = {
 export interface WorkloadKind {
   type: string;
   noun: string;
-  /** The path of the input that names its role. It may lead into JSON text, or to a named entry of a list. */
+  /** The path of the input that names its role. It may lead into JSON text, to a named entry of a list, or with `*` to all. */
   role: string[];
+  /** It cannot be made without one. */
+  needsRole: boolean;
   service: string;
   /** Actions on it that need no `iam:PassRole`. */
   controls: string[];
@@ -72,8 +74,17 @@ export interface WorkloadKind {
   isFleet?: boolean;
 }
 
+const NEEDS_ROLE = /^(lambda|codebuild|glue|sagemaker|sfn|scheduler|eks)\./;
+
 function kind(type: string, noun: string, role: string, service: string, controls: string[] = []): WorkloadKind {
-  return { type, noun, role: role.split("."), service: `${service}.amazonaws.com`, controls };
+  return {
+    type,
+    noun,
+    role: role.split("."),
+    needsRole: NEEDS_ROLE.test(type),
+    service: `${service}.amazonaws.com`,
+    controls,
+  };
 }
 
 const ON_INSTANCES = [
@@ -134,13 +145,11 @@ export const WORKLOADS: readonly WorkloadKind[] = [
     "tasks.apprunner",
     prefixed("apprunner", "UpdateService"),
   ),
-  kind(
-    "batch.JobDefinition",
-    "Batch job",
+  ...[
     "containerProperties.jobRoleArn",
-    "ecs-tasks",
-    prefixed("batch", "SubmitJob"),
-  ),
+    "ecsProperties.taskProperties.*.taskRoleArn",
+    "nodeProperties.nodeRangeProperties.*.container.jobRoleArn",
+  ].map((role) => kind("batch.JobDefinition", "Batch job", role, "ecs-tasks", prefixed("batch", "SubmitJob"))),
   kind(
     "elasticbeanstalk.Environment",
     "Beanstalk environment",
@@ -167,12 +176,28 @@ export const CREDENTIALS: readonly string[] = prefixed(
 /** Each decides whose signature a SAML provider takes. */
 export const PROVIDER_CHANGES: readonly string[] = prefixed("iam", "UpdateSAMLProvider", "CreateSAMLProvider");
 
+/** Each gives someone a permission set of IAM Identity Center. */
+export const ASSIGNMENTS: readonly string[] = [
+  "sso:CreateAccountAssignment",
+  "sso-directory:AddMemberToGroup",
+  "identitystore:CreateGroupMembership",
+];
+
+/** Each adds to what a permission set allows. */
+export const PERMISSION_SET_CHANGES: readonly string[] = prefixed(
+  "sso",
+  "PutInlinePolicyToPermissionSet",
+  "AttachManagedPolicyToPermissionSet",
+  "AttachCustomerManagedPolicyReferenceToPermissionSet",
+);
+
 /** Every action of a step from one principal to another, other than a change of policies. */
 export const STEP_ACTIONS: readonly string[] = [
   ...prefixed("sts", "AssumeRole"),
   ...prefixed("iam", "PassRole", "UpdateAssumeRolePolicy", "CreateRole", "CreateUser"),
   ...CREDENTIALS,
   ...PROVIDER_CHANGES,
+  ...ASSIGNMENTS,
   ...Object.values(LAUNCHES).flat(),
   ...WORKLOADS.flatMap(({ controls }) => controls),
 ];

@@ -3,7 +3,8 @@
 import { createHash } from "node:crypto";
 import { defined, isPlainObject } from "../../../common/json.js";
 import { bucketArn, functionArn, type Place, queueArn, queueUrl, regionalArn, ssmArn } from "../../facts/index.js";
-import { knownText, type Properties, shortType, UNKNOWN } from "../stack.js";
+import { SECRET_STAND_IN } from "../iam/blanks.js";
+import { knownText, type Properties, SECRET, shortType, UNKNOWN } from "../stack.js";
 
 interface Made {
   /** The physical name: the input, or one made up as Pulumi would. */
@@ -109,6 +110,8 @@ const ATTRIBUTES: Record<string, (made: Made) => Properties> = {
   "iam.SamlProvider": iam("saml-provider"),
   "iam.Role": iam("role"),
   "iam.User": iam("user"),
+  "identitystore.Group": ({ hex }) => ({ groupId: uuid(hex) }),
+  "identitystore.User": ({ hex }) => ({ userId: uuid(hex) }),
   "kms.Alias": ({ name, arn, inputs }) => {
     const key = knownText(inputs.targetKeyId);
     return { arn: arn("kms", name), targetKeyArn: key && (key.startsWith("arn:") ? key : arn("kms", `key/${key}`)) };
@@ -147,6 +150,9 @@ const ATTRIBUTES: Record<string, (made: Made) => Properties> = {
     url: queueUrl(place, name),
     arn: queueArn(place, name),
   }),
+  "ssoadmin.PermissionSet": ({ hex, inputs }) => ({
+    arn: `arn:aws:sso:::permissionSet/${String(inputs.instanceArn).split("/").at(-1)}/ps-${hex.slice(0, 16)}`,
+  }),
   "ssm.Parameter": ({ name, place }) => ({ arn: ssmArn(place, name.replace(/^\/?/, "/")), version: 1 }),
   "random:index/randomBytes:RandomBytes": (made) => ({
     base64: filler(made).toString("base64"),
@@ -174,8 +180,11 @@ export function attributesOf(
   const short = shortType(type);
   const hex = createHash("sha256").update(seed).digest("hex");
   const [nameKey, prefixKey] = short === "s3.Bucket" ? ["bucket", "bucketPrefix"] : ["name", "namePrefix"];
-  if (inputs[nameKey] === UNKNOWN) return {};
-  const name = knownText(inputs[nameKey]) ?? (knownText(inputs[prefixKey]) ?? `${logicalName}-`) + hex.slice(0, 7);
+  const naming = [inputs[nameKey], inputs[prefixKey], short.startsWith("iam.") && inputs.path];
+  if (naming.includes(UNKNOWN)) return {};
+  // A made-up name in the place of a secret one would pass for the real one in every ARN.
+  const prefix = naming.includes(SECRET) ? `${SECRET_STAND_IN}-` : (knownText(inputs[prefixKey]) ?? `${logicalName}-`);
+  const name = (!naming.includes(SECRET) && knownText(inputs[nameKey])) || prefix + hex.slice(0, 7);
   const arn = (service: string, resource: string): string => regionalArn(service, place, resource);
   const own = Object.hasOwn(ATTRIBUTES, short) ? ATTRIBUTES[short]?.({ name, inputs, place, hex, arn }) : undefined;
   // Any other resource gets an ARN of the usual shape, so that a policy which names it can be read.

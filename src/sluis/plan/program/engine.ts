@@ -106,12 +106,22 @@ export class OfflineEngine {
   }
 
   call({ token, inputs, provider }: { token: string; inputs: Properties; provider?: string }): Properties {
+    if (token === "command:local:run") this.#noteCommand(inputs);
     try {
       return lookUp(token, inputs, this.#scopeOf(provider ?? "", inputs));
     } catch (error) {
       // Pulumi takes it for a gRPC error, and gives the program its `details` alone.
       throw Object.assign(error as Error, { details: (error as Error).message });
     }
+  }
+
+  /** It runs at each update as a `Command` would, and leaves no trace in an export. */
+  #noteCommand({ command: create, interpreter, environment }: Properties): void {
+    const [type, name] = ["command:local:Command", "command.local.run"];
+    const urn = this.#urn("", type, `${name}-${this.recording.resources.length}`);
+    const inputs = withoutSecrets({ create, interpreter, environment });
+    const flags = { custom: false, external: false, protect: false, retainOnDelete: false, aliases: [] };
+    this.recording.resources.push({ urn, type, name, inputs, outputs: {}, ...flags });
   }
 
   #scopeOf(provider: string, inputs: Properties): LookupScope {

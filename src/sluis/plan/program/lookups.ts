@@ -1,7 +1,7 @@
 // Answers to a program's `get...` calls, from the stacks at hand.
 import type { Place } from "../../facts/index.js";
 import { awsPolicy, awsPolicyArn, isAwsPolicy } from "../iam/managed-policies.js";
-import { knownText, ofType, type Properties, property, type StackResource, shortType } from "../stack.js";
+import { knownText, ofType, type Properties, property, type StackResource, shortType, valueAt } from "../stack.js";
 import { attributesOf } from "./attributes.js";
 
 export interface LookupScope {
@@ -35,6 +35,17 @@ function byName(type: string, key: string, argument: string = key): Lookup {
       ? { ...found.outputs, id: found.id }
       : attributesOf(type, "", String(name), { ...args, [key]: name }, place);
     return { ...answer, [argument]: name };
+  };
+}
+
+/** A user or a group of IAM Identity Center. One that no stack holds has what it was looked up by for its id. */
+function directoryEntry(kind: "User" | "Group", nameKey: string): Lookup {
+  const idKey = `${kind.toLowerCase()}Id`;
+  return (args, { resources }) => {
+    const name = valueAt(args, "alternateIdentifier", "uniqueAttribute", "attributeValue");
+    const found = ofType(resources, `identitystore.${kind}`).find((each) => name && property(each, nameKey) === name);
+    const id = args[idKey] ?? found?.outputs[idKey] ?? name;
+    return { ...args, [nameKey]: name, [idKey]: id, id };
   };
 }
 
@@ -76,6 +87,8 @@ const LOOKUPS: Record<string, Lookup> = {
   "iam.getPolicyDocument": policyDocumentOf,
   "iam.getRole": byName("aws:iam/role:Role", "name"),
   "iam.getUser": byName("aws:iam/user:User", "name", "userName"),
+  "identitystore.getGroup": directoryEntry("Group", "displayName"),
+  "identitystore.getUser": directoryEntry("User", "userName"),
   "kms.getAlias": ({ name }, scope) => {
     const { arn, id } = keyBehind(String(name), scope);
     return { name, targetKeyArn: arn, targetKeyId: id };
@@ -100,6 +113,15 @@ const LOOKUPS: Record<string, Lookup> = {
   "ssm.getParameter": (args, scope) => {
     scope.assume("The program called ssm.getParameter, and got no value offline.");
     return { ...args, arn: attributesById("aws:ssm/parameter:Parameter", String(args.name), scope).arn };
+  },
+  "ssoadmin.getInstances": () => ({
+    arns: ["arn:aws:sso:::instance/ssoins-0000000000000000"],
+    identityStoreIds: ["d-0000000000"],
+  }),
+  "ssoadmin.getPermissionSet": (args, { resources }) => {
+    const key = args.arn ? "arn" : "name";
+    const found = ofType(resources, "ssoadmin.PermissionSet").find((each) => property(each, key) === args[key]);
+    return { arn: `arn:aws:sso:::permissionSet/${args.name}`, ...args, ...found?.outputs };
   },
   "sqs.getQueue": byName("aws:sqs/queue:Queue", "name"),
 };

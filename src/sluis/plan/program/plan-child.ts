@@ -7,9 +7,9 @@ import type * as Pulumi from "@pulumi/pulumi";
 import type { MockMonitor } from "@pulumi/pulumi/runtime/mocks.js";
 import { isLockkeeperError, LockkeeperError, messageOf } from "../../../common/errors.js";
 import { type Job, OfflineEngine, type Recording } from "./engine.js";
-import { skipIdleStackCapture, skipIdleStackTraces } from "./idle-stacks.js";
 import { lendOwnPackages } from "./own-packages.js";
 import type { Project } from "./project.js";
+import { skipIdleStackCapture, skipIdleStackTraces } from "./stack-traces.js";
 import { registerCompiler } from "./typescript.js";
 
 export interface Outcome {
