@@ -1,5 +1,5 @@
 import type { CloneOptions, VersionTag } from "../api/environments.js";
-import { LockkeeperError } from "../common/errors.js";
+import { isLockkeeperError, LockkeeperError } from "../common/errors.js";
 import type { DataKeys } from "../keyring/data-keys.js";
 import {
   applyStates,
@@ -15,6 +15,7 @@ import { findHead, type Head } from "./head.js";
 import { historyKey, ownedPrefix, tagKey } from "./layout.js";
 import { parseReference } from "./names.js";
 import { referencesOf, referrerWrites } from "./referrers.js";
+import { removeRemains } from "./remove.js";
 import { cipherOf, type HistoryRecord, readRevision, revisionWrites, servedRevision } from "./revisions.js";
 import { type SavePorts, type SaveResult, saveRevision, unsaved } from "./save.js";
 import type { Ports } from "./workspace.js";
@@ -40,6 +41,7 @@ export async function cloneEnvironment(
       revision: options.preserveHistory ? number - 1 : 0,
       tags: options.preserveEnvironmentTags ? source.tags : {},
       serverWriters: source.serverWriters,
+      unsealedUntil: source.unsealedUntil,
     });
     const { head } = copy;
     // Until its head is written nothing leads to these records, so the copy appears whole or not at all.
@@ -50,6 +52,10 @@ export async function cloneEnvironment(
       cause: "clone",
       details: { from: `${source.name}@${number}` },
       draft,
+    }).catch(async (error: unknown): Promise<never> => {
+      // No prune or deletion would ever find the copied history. After an outage, the head may have been written.
+      if (isLockkeeperError(error) && error.code !== "unavailable") await removeRemains(ports, head);
+      throw error;
     });
     const dropped = original.publish.length > 0 || original.rotators.some(({ hasState }) => hasState);
     if (dropped) saved.result.notices.unshift("the copy has no rotator state and no publish targets");

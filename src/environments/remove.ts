@@ -94,6 +94,6 @@ export function removeHead(
   });
 }
 
-export async function removeRemains({ store }: Pick<SavePorts, "store">, { id }: Removed): Promise<void> {
+export async function removeRemains({ store }: Pick<SavePorts, "store">, { id }: Pick<Removed, "id">): Promise<void> {
   for (const prefix of ownedPrefixes(id)) await removeAll(store, prefix);
 }

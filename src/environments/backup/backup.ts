@@ -97,10 +97,16 @@ async function* environment({ store }: Ports<"store">, name: string): AsyncGener
   if (!head) return;
   const { id, revision } = parseEntry<Head>(head).data;
   yield* changing;
-  yield* scan(store, { prefix: ownedPrefix("revision", id), before: revisionKey(id, revision + 1) }, 10);
+  let last: Entry | undefined;
+  for await (last of scan(store, { prefix: ownedPrefix("revision", id), before: revisionKey(id, revision + 1) }, 10))
+    yield last;
   yield* scan(store, { prefix: ownedPrefix("history", id), before: historyKey(id, revision + 1) });
   yield* scan(store, { prefix: ownedPrefix("run", id) });
   // One that was deleted meanwhile may have lost revisions, and without its head the rest is never looked at.
   const newest = await store.get(headKey(name));
-  if (newest && parseEntry<Head>(newest).data.id === id) yield head;
+  const now = newest && parseEntry<Head>(newest).data;
+  if (now?.id !== id) return;
+  if (now.revision > revision && last?.key !== revisionKey(id, revision))
+    throw new LockkeeperError("conflict", `${name} was changed and pruned during the backup; run it again`);
+  yield head;
 }
