@@ -1,9 +1,11 @@
 // Which protected environments an operation can change. That takes in their imports, and all their revisions, since a
 // reader may pin any of them.
+
 import { chunks } from "../common/lists.js";
 import { matches } from "../common/wildcard.js";
 import { parseEntry, scan } from "../store/records.js";
 import { readingView } from "../store/view.js";
+import type { Caller } from "./caller.js";
 import { type Head, readHead, readHeads } from "./head.js";
 import { type Import, ImportGraph } from "./import-graph.js";
 import { ownedPrefix } from "./layout.js";
@@ -36,6 +38,12 @@ export function requirementOf(rules: readonly Rule[], environment: string): Requ
   if (matching.length === 0) return undefined;
   const approvals = Math.max(...matching.map((rule) => rule.approvals));
   return { environment, approvals, since: Math.min(...matching.map((rule) => rule.since)) };
+}
+
+/** For the caller. Those that they may not read are all `*`, and not even their number shows. */
+export function shownNeeds<Need extends { environment: string }>(caller: Caller, needs: readonly Need[]): Need[] {
+  const shown = needs.map((need) => (caller.may("read", need.environment) ? need : { ...need, environment: "*" }));
+  return [...new Map(shown.map((need) => [JSON.stringify(need), need])).values()];
 }
 
 export async function requirementsOf(

@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { previewApply } from "../../src/changes/preview/preview.js";
 import { previewMarkdown } from "../../src/cli/folder/preview.js";
 import { encodeSealed, publicKeyOf, seal } from "../../src/keyring/sealing.js";
 import { encodeEnvelope } from "../../src/language/index.js";
@@ -167,4 +168,16 @@ it("shows from the command line what was set by hand", async () => {
   expect(await cli.ok(["apply", "repo", "--dry-run", "--overwrite", "*", "--output", "markdown"])).toContain(
     "1 to update",
   );
+});
+
+it("gives the highest number of approvals among the importers that the caller may not read", async () => {
+  const { keeper, workspace } = await estate();
+  await keeper.apply(folder({ "p/base": "values: {a: 1}" }));
+  for (const [name, approvals] of [["q/one", 3] as const, ["q/two", 1] as const]) {
+    await keeper.create(name, "imports: [p/base]");
+    await keeper.setReviewRule(name, approvals);
+  }
+  const caller = new Principal("id", "rita", [{ role: "reader", environments: ["p/*"] }], Infinity);
+  const { needs } = await previewApply({ ...workspace, caller }, folder({ "p/base": "values: {a: 2}" }));
+  expect(needs).toContainEqual({ environment: "*", approvals: 3 });
 });

@@ -5,7 +5,7 @@ import { isLockkeeperError } from "../../common/errors.js";
 import { createEnvironment, saveDefinition, setValues } from "../../environments/edit.js";
 import type { Gate } from "../../environments/gate.js";
 import type { Operation } from "../../environments/operation.js";
-import type { Requirement } from "../../environments/protection.js";
+import { type Requirement, shownNeeds } from "../../environments/protection.js";
 import type { SaveResult } from "../../environments/save.js";
 import { Session, type SessionPorts } from "../../environments/session.js";
 import { Stage } from "../../environments/stage.js";
@@ -56,17 +56,14 @@ export async function previewEdit(ports: Workspace, edit: Edit): Promise<EditPre
   const { ordered } = await stepsOf(ports, [operation]);
   const { head, before, after } = ordered[0] as Step;
   const reach = await reachOf(ports, ordered);
-  const needs = needed.map(({ environment, approvals }) => ({
-    environment: ports.caller.may("read", environment) ? environment : "*",
-    approvals,
-  }));
+  const needs = needed.map(({ environment, approvals }) => ({ environment, approvals }));
   return {
     before: before?.text ?? "",
     after: after?.text ?? "",
     folder: head?.applied?.folder,
     changes: reach.changes,
     notTried: [...notTried, ...reach.notTried],
-    needs: [...new Map(needs.map((need) => [JSON.stringify(need), need])).values()],
+    needs: shownNeeds(ports.caller, needs),
     notices: withoutSignInClaims(result.notices),
     diagnostics: result.diagnostics,
   };

@@ -6,7 +6,7 @@ import { plural } from "../../common/text.js";
 import { appliedText, digestOf } from "../../environments/applied.js";
 import { reviewRules, unapproved } from "../../environments/gate.js";
 import { IMPORTERS_AT_ONCE, newErrors, viewing } from "../../environments/importers.js";
-import { type Requirement, requirementsOf } from "../../environments/protection.js";
+import { requirementsOf, shownNeeds } from "../../environments/protection.js";
 import { importersOf } from "../../environments/referrers.js";
 import type { Workspace } from "../../environments/workspace.js";
 import { type Definition, type Diagnostic, hasErrors, parseDefinition } from "../../language/index.js";
@@ -36,16 +36,14 @@ export async function previewApply(
     const { refusals = [], diagnostics = [], changes = [] } = rest;
     const saved = changes.filter(({ action }) => action === "create" || action === "update");
     return {
-      ...{
-        refusals,
-        diagnostics,
-        changes,
-        needs: [],
-        notices: [],
-        notTried: [],
-        unchanged: folder.files.length - saved.length,
-        ...rest,
-      },
+      refusals,
+      diagnostics,
+      changes,
+      needs: [],
+      notices: [],
+      notTried: [],
+      unchanged: folder.files.length - saved.length,
+      ...rest,
       ok: refusals.length === 0 && !hasErrors(diagnostics),
       orphans: options.prune ? [] : orphans.map(({ environment }) => environment),
     };
@@ -180,15 +178,15 @@ async function approvalsOf(
   draft: boolean | undefined,
 ): Promise<Pick<ApplyPreview, "needs" | "refusals">> {
   const { rules } = await reviewRules(ports);
-  const needed = new Map<string, Requirement>();
+  const needs: ApplyPreview["needs"] = [];
   const refusals: ApplyPreview["refusals"] = [];
   for (const { operation } of steps) {
     const found = await requirementsOf(ports, rules, operation);
-    for (const each of found) needed.set(ports.caller.may("read", each.environment) ? each.environment : "*", each);
+    for (const { environment, approvals } of found) needs.push({ environment, approvals });
     if (!draft && refusals.length === 0)
       await unapproved(ports, operation, found).catch((error) => refusals.push(refusalOf(error)));
   }
-  return { needs: [...needed].map(([environment, { approvals }]) => ({ environment, approvals })), refusals };
+  return { needs: shownNeeds(ports.caller, needs), refusals };
 }
 
 function actionOf(mismatch: Mismatch | undefined): PreviewedChange["action"] {

@@ -8,7 +8,7 @@ import type { Author } from "../../credentials/records.js";
 import { authorityOf } from "../../environments/authority.js";
 import { reviewRules } from "../../environments/gate.js";
 import { baseOf } from "../../environments/operation.js";
-import type { Requirement } from "../../environments/protection.js";
+import { type Requirement, shownNeeds } from "../../environments/protection.js";
 import { headsOf } from "../../environments/referrers.js";
 import type { Ports } from "../../environments/workspace.js";
 import { scan } from "../../store/records.js";
@@ -144,7 +144,7 @@ export async function describeRequest(ports: StandingPorts, request: Request): P
   const { id, version, kind, author, created, description, subjects, needed, closed, override, opening } = request;
   const { status, reason, approvals } = await standingOf(ports, request);
   const needs = needed.map((requirement) => ({
-    environment: ports.caller.may("read", requirement.environment) ? requirement.environment : "*",
+    environment: requirement.environment,
     approvals: requirement.approvals,
     given: givenFor(requirement, approvals),
   }));
@@ -159,8 +159,7 @@ export async function describeRequest(ports: StandingPorts, request: Request): P
     created: timestamp(created),
     description,
     environments: subjects.map(([name]) => (opening?.version ? `${name}@${opening.version}` : name)),
-    // How many environments the caller may not read is not theirs to know either.
-    needs: [...new Map(needs.map((need) => [JSON.stringify(need), need])).values()],
+    needs: shownNeeds(ports.caller, needs),
     approvals: approvals.map(({ person, at, comment }) => ({ by: person.author.name, at: timestamp(at), comment })),
     closed: decision && { by: decision.by, at: timestamp(decision.at), override: decision === override || undefined },
     duration: opening && formatDuration(opening.duration),
