@@ -3,6 +3,7 @@
 import { createHash } from "node:crypto";
 import { about } from "../common/disclosure.js";
 import { LockkeeperError } from "../common/errors.js";
+import { remembered } from "../common/lists.js";
 import { heldAccounts, leftBehind, notOurs, touchedAccounts, without } from "../credentials/address.js";
 import { foundUnknown } from "../credentials/life.js";
 import { attachedRotators, type Ledger, type RotatorRecord } from "../credentials/records.js";
@@ -184,12 +185,9 @@ export class Accounts {
   }
 
   #read(name: string): Promise<Snapshot | undefined> {
-    let owner = this.#owners.get(name);
-    if (!owner) {
-      owner = readHead(this.#ports, name).then((head) => head && readSnapshot(this.#ports, head));
-      this.#owners.set(name, owner);
-    }
-    return owner;
+    return remembered(this.#owners, name, () =>
+      readHead(this.#ports, name).then((head) => head && readSnapshot(this.#ports, head)),
+    );
   }
 }
 

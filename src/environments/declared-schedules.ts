@@ -4,6 +4,7 @@ import { randomUUID } from "node:crypto";
 import { nextRun, type Timing } from "../common/calendar.js";
 import { parseDuration } from "../common/duration.js";
 import { LockkeeperError } from "../common/errors.js";
+import { append } from "../common/lists.js";
 import type { Ledger, RotatorRecord, ScheduleRecord } from "../credentials/records.js";
 import { pathsOf } from "../credentials/schedules.js";
 import { type DeclaredSchedule, type Definition, readSchedules } from "../language/index.js";
@@ -58,12 +59,7 @@ function pair(declared: readonly DeclaredSchedule[], ledger: Ledger): [Map<strin
   const spare = new Map<string, ScheduleRecord[]>();
   for (const record of ledger.schedules.values()) {
     if (record.name !== undefined && names.has(record.name)) records.set(record.name, record);
-    else {
-      const key = meaningOf(record.timing, pathsOf(record, ledger));
-      const equals = spare.get(key) ?? [];
-      spare.set(key, equals);
-      equals.push(record);
-    }
+    else append(spare, meaningOf(record.timing, pathsOf(record, ledger)), record);
   }
   for (const { name, timing, paths } of declared) {
     const equals = records.has(name) ? [] : (spare.get(meaningOf(timing, paths)) ?? []);

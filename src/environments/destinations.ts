@@ -2,6 +2,7 @@
 // no edit of the environment, so a keyed digest of them is approved, and compared before anything is sent.
 import { about } from "../common/disclosure.js";
 import { canonicalJson, own } from "../common/json.js";
+import { remembered } from "../common/lists.js";
 import { TIMING_INPUTS } from "../contract/define-rotator.js";
 import { reveal, scrub, secretStrings } from "../contract/marked.js";
 import type { Rotator } from "../contract/plugin.js";
@@ -92,9 +93,7 @@ export class Destinations {
       return `has an address or other inputs that changed through an import, and sends nothing; ${fix}`;
     if (resolved.secretsFrom.length === 0) return undefined;
     for (const { author, sources } of answerable(approval)) {
-      const key = canonicalJson(author);
-      if (!this.#authorities.has(key)) this.#authorities.set(key, authorityOf(this.ports, author));
-      const mayOpen = (await this.#authorities.get(key)) as Authority;
+      const mayOpen = await remembered(this.#authorities, canonicalJson(author), () => authorityOf(this.ports, author));
       const closed = resolved.secretsFrom.filter((name) => (sources?.includes(name) ?? true) && !mayOpen(name));
       if (closed.length === 0) continue;
       const source = about(closed, closed.join(" and "), "another environment");

@@ -1,4 +1,5 @@
 import { ifFound } from "../common/errors.js";
+import { remembered } from "../common/lists.js";
 import { type Head, readHead } from "./head.js";
 import { referencesOf } from "./referrers.js";
 import { readRevision, servedRevision } from "./revisions.js";
@@ -33,9 +34,7 @@ export class ImportGraph {
   }
 
   #directImports(environment: Import): Promise<readonly Import[]> {
-    const key = keyOf(environment);
-    if (!this.#direct.has(key)) this.#direct.set(key, this.#read(environment));
-    return this.#direct.get(key) as Promise<readonly Import[]>;
+    return remembered(this.#direct, keyOf(environment), () => this.#read(environment));
   }
 
   async #read({ name, version }: Import): Promise<readonly Import[]> {

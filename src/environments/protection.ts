@@ -1,6 +1,5 @@
 // Which protected environments an operation can change. That takes in their imports, and all their revisions, since a
 // reader may pin any of them.
-
 import { chunks } from "../common/lists.js";
 import { matches } from "../common/wildcard.js";
 import { parseEntry, scan } from "../store/records.js";

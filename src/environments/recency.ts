@@ -1,5 +1,6 @@
 // How long ago an environment's credentials and targets were last seen to be right.
 import { HOUR } from "../common/duration.js";
+import { earliest } from "../common/time.js";
 import { attachedRotators, type Ledger } from "../credentials/records.js";
 import { liveOf } from "../credentials/state.js";
 import type { Head } from "./head.js";
@@ -9,12 +10,12 @@ const RECENT: number = 25 * HOUR;
 
 /** The oldest of their last checks. Nothing if one has had none, or there is nothing to check. */
 export function lastChecked(head: Head, ledger: Ledger): number | undefined {
-  return oldest(checkTimes(head, ledger, 0)) || undefined;
+  return earliest(checkTimes(head, ledger, 0)) || undefined;
 }
 
 /** From when that no longer counts as recent. What was never checked counts from the environment's creation. */
 export function staleFrom(head: Head, ledger: Ledger): number | undefined {
-  const time = oldest(checkTimes(head, ledger, head.created));
+  const time = earliest(checkTimes(head, ledger, head.created));
   return time === undefined ? undefined : time + recentFor(head.watched?.interval);
 }
 
@@ -32,8 +33,4 @@ function checkTimes({ watched, leases }: Head, ledger: Ledger, never: number): n
     // Only the watch checks the managers of leased users.
     ...(leases ? [undefined] : []),
   ].map((time = never) => Math.max(time, watched?.at ?? 0));
-}
-
-function oldest(times: readonly number[]): number | undefined {
-  return times.length > 0 ? times.reduce((a, b) => Math.min(a, b)) : undefined;
 }

@@ -192,11 +192,20 @@ export function noRevision(head: Head, version: string | number): LockkeeperErro
   return new LockkeeperError("not-found", `${head.name} has no revision ${version}; ${reason}`);
 }
 
-/** The definition for someone who may not decrypt it. */
+/** The definition as the caller may see it. */
 export async function withoutPlainSecrets(
-  { plugins, caller }: Ports<"plugins" | "caller">,
-  { name, unsealedUntil = 0 }: Head,
+  ports: Ports<"plugins" | "caller">,
+  head: Head,
+  revision: Revision,
+): Promise<Definition> {
+  return ports.caller.may("write", head.name) ? revision.definition : asReadersSeeIt(ports, head, revision);
+}
+
+/** With the secret inputs masked that format 1 left in the clear. */
+export async function asReadersSeeIt(
+  { plugins }: Ports<"plugins">,
+  { unsealedUntil = 0 }: Head,
   { number, definition }: Revision,
 ): Promise<Definition> {
-  return number > unsealedUntil || caller.may("write", name) ? definition : maskSecretInputs(definition, plugins);
+  return number > unsealedUntil ? definition : maskSecretInputs(definition, plugins);
 }

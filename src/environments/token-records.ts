@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import type { Grant } from "../api/tokens.js";
 import { canonicalJson } from "../common/json.js";
+import { chunks } from "../common/lists.js";
 import type { Origin } from "../credentials/records.js";
 import type { DataKeys } from "../keyring/data-keys.js";
 import type { Store, Write } from "../store/port.js";
@@ -84,8 +85,7 @@ export async function handOverTokens(ports: Ports<"store" | "audit" | "caller">,
   let expect = (await store.get(TOKENS_CHANGED_KEY))?.version ?? null;
   const tokens: Stored<StoredToken>[] = [];
   for await (const token of allTokens(store)) tokens.push(token);
-  for (let start = 0; start < tokens.length; start += TOKENS_AT_ONCE) {
-    const batch = tokens.slice(start, start + TOKENS_AT_ONCE);
+  for (const batch of chunks(tokens, TOKENS_AT_ONCE)) {
     const changes = batch.map((token) => handedOver(token, handover));
     const revoked = batch.filter((_, index) => changes[index]?.value === null).map(({ data }) => data.name);
     const writes = [...changes, handover.unchanged, put(TOKENS_CHANGED_KEY, {}, expect)];

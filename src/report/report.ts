@@ -11,7 +11,7 @@ import { chunks } from "../common/lists.js";
 import { plural } from "../common/text.js";
 import { timestamp } from "../common/time.js";
 import { matches } from "../common/wildcard.js";
-import { parseTime } from "../environments/audit/selection.js";
+import { auditedBy, parseTime } from "../environments/audit/selection.js";
 import { walkTrail } from "../environments/audit/verify.js";
 import { requireRight } from "../environments/caller.js";
 import type { Head } from "../environments/head.js";
@@ -125,9 +125,9 @@ export async function secretsReport(ports: ReportPorts, options: ReportOptions =
 /** A report that silently lacked some of what was asked for would pass for the whole, so it is refused. */
 function patternsOf({ caller, organization }: ReportPorts, given: string | undefined): string[] {
   if (!given) {
-    const own = caller.may("audit") ? ["*"] : (caller.reads ?? []).filter((pattern) => caller.may("audit", pattern));
+    const own = auditedBy(caller);
     if (own.length === 0) requireRight(caller, "audit");
-    return [...new Set(own)];
+    return own;
   }
   if (given.includes("*")) assertPattern(given, "the environment");
   const pattern = given.includes("*") ? given : parseName(given, organization).name;

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isLockkeeperError } from "../common/errors.js";
+import { chunks } from "../common/lists.js";
 import { type Entry, MAX_WRITES, type Range, type Store, type Write } from "./port.js";
 
 const PAGE = 200;
@@ -46,8 +47,7 @@ export function remove(key: string, expect?: string): Write {
 
 /** For writes that need not happen together. */
 export async function commitInParts(store: Store, writes: readonly Write[]): Promise<void> {
-  for (let start = 0; start < writes.length; start += MAX_WRITES)
-    await store.commit(writes.slice(start, start + MAX_WRITES));
+  for (const part of chunks(writes, MAX_WRITES)) await store.commit(part);
 }
 
 export async function removeAll(store: Store, prefix: string): Promise<void> {

@@ -1,9 +1,11 @@
 // The report through a server: for an auditor's client, in the console, and on the command line.
-import { afterAll, beforeAll, expect, it } from "vitest";
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { connectServer } from "../../src/client/remote/client.js";
+import { DAY } from "../../src/common/duration.js";
 import { Secret } from "../../src/contract/marked.js";
 import { ask, serve, signIn, type TestServer } from "../server/support.js";
 import { Cli } from "../support/cli.js";
+import { movableClock } from "../support/scratch.js";
 
 let server: TestServer;
 let token: string;
@@ -72,5 +74,23 @@ it("exits with a status that a script can use, on the store and through the serv
     const late = await cli.run(["report", "shop/*", "--max-age", "1ms", "--format", "json"]);
     expect([late.status, JSON.parse(late.stdout).totals.exceeded]).toEqual([1, 2]);
     expect(await cli.run(["report", "shop/typo"])).toMatchObject({ status: 1, stdout: "" });
+  }
+});
+
+it("tells an admin nothing of a deleted value, through a token or in the console", async () => {
+  const own = await serve();
+  onTestFinished(() => own.close());
+  const secrets = (token: string, pin: string) => `values: {token: {fn::secret: ${token}}, pin: {fn::secret: ${pin}}}`;
+  const move = movableClock();
+  await own.local.create("a/b", secrets("hunter2", "unguessed"));
+  move(DAY);
+  await own.local.remove("a/b");
+  await own.admin.create("a/b", secrets("hunter2", "wrong"));
+  const cookie = await signIn(own.url, own.token);
+  const file = await ask(own.url, "GET /report/file?format=json&maxAge=1h", undefined, undefined, { cookie });
+  for (const { secrets } of [await own.admin.report({ maxAge: "1h" }), file.json]) {
+    const [wrong, right] = secrets.filter(({ presence }) => presence === "present");
+    expect(right).toEqual({ ...wrong, path: "token" });
+    expect(right).toMatchObject({ ageDays: null, verdict: "unknown" });
   }
 });

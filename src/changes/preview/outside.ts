@@ -3,15 +3,15 @@ import type { PreviewedChange } from "../../api/apply.js";
 import { ifFound } from "../../common/errors.js";
 import { digestOf } from "../../environments/applied.js";
 import type { Head } from "../../environments/head.js";
-import { readRevision, withoutPlainSecrets } from "../../environments/revisions.js";
+import { asReadersSeeIt, readRevision } from "../../environments/revisions.js";
+import { withoutStates } from "../../environments/same-file.js";
 import type { Ports } from "../../environments/workspace.js";
-import { applyStates } from "../../language/index.js";
 import { describeDrift } from "../apply.js";
 import type { Mismatch } from "../folder.js";
 
 const CIPHERTEXT = /(ciphertext["']?:\s*["']?)([\w+/=]+)/g;
 
-type OutsidePorts = Ports<"store" | "revisions" | "plugins" | "caller">;
+type OutsidePorts = Ports<"store" | "revisions" | "plugins">;
 
 export async function outsideOf(ports: OutsidePorts, mismatch: Mismatch): Promise<PreviewedChange["outside"]> {
   const { head, drift, yaml = "" } = mismatch;
@@ -40,16 +40,7 @@ export function hasCiphertext(text: string): boolean {
 }
 
 async function storedText(ports: OutsidePorts, head: Head, number: number): Promise<string> {
-  const reader = { ...ports.caller, may: (): boolean => false };
-  const definition = await withoutPlainSecrets(
-    { ...ports, caller: reader },
-    head,
-    await readRevision(ports, head, number),
-  );
-  const states = definition.rotators.flatMap(({ path, hasState }) =>
-    hasState ? { site: path, state: undefined } : [],
-  );
-  return applyStates(definition, states).text;
+  return withoutStates(await asReadersSeeIt(ports, head, await readRevision(ports, head, number))).text;
 }
 
 function blanked(text: string): string {

@@ -13,7 +13,7 @@ import { baseOf, type Operation } from "../../environments/operation.js";
 import type { Requirement } from "../../environments/protection.js";
 import { headsOf } from "../../environments/referrers.js";
 import { removeHead } from "../../environments/remove.js";
-import { readRevision, withoutPlainSecrets } from "../../environments/revisions.js";
+import { asReadersSeeIt, readRevision } from "../../environments/revisions.js";
 import { Stage } from "../../environments/stage.js";
 import { removeVersionTag, retract, setVersionTag } from "../../environments/versions.js";
 import type { Workspace } from "../../environments/workspace.js";
@@ -210,6 +210,5 @@ function noting(caller: Caller, rights: Set<string>): Caller {
 async function textBefore(ports: Workspace, { operation, head }: Step): Promise<string | undefined> {
   if (!head || (operation.kind !== "save" && operation.kind !== "delete")) return undefined;
   if (operation.folder !== undefined && head.applied?.edited === head.edited) return appliedText(ports, head);
-  const reader = { ...ports.caller, may: (): boolean => false };
-  return (await withoutPlainSecrets({ ...ports, caller: reader }, head, await readRevision(ports, head))).text;
+  return (await asReadersSeeIt(ports, head, await readRevision(ports, head))).text;
 }

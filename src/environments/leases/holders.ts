@@ -1,5 +1,6 @@
 // Who holds a lease, and whether they still have the access that it was opened with.
 import { canonicalJson } from "../../common/json.js";
+import { remembered } from "../../common/lists.js";
 import type { Author } from "../../credentials/records.js";
 import { authorityOf, authorOf } from "../authority.js";
 import type { Caller } from "../caller.js";
@@ -45,9 +46,6 @@ export async function hasAccess(ports: HolderPorts, holder: Holder, environment:
 /** `hasAccess` for many leases, which asks the store once for each holder and environment. */
 export function accessChecker(ports: HolderPorts): (holder: Holder, environment: string) => Promise<boolean> {
   const known = new Map<string, Promise<boolean>>();
-  return (holder: Holder, environment: string): Promise<boolean> => {
-    const key = canonicalJson([holder, environment]);
-    if (!known.has(key)) known.set(key, hasAccess(ports, holder, environment));
-    return known.get(key) as Promise<boolean>;
-  };
+  return (holder: Holder, environment: string): Promise<boolean> =>
+    remembered(known, canonicalJson([holder, environment]), () => hasAccess(ports, holder, environment));
 }

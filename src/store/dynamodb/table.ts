@@ -1,6 +1,7 @@
 import { type AttributeValue, DynamoDB, paginateQuery, waitUntilTableExists } from "@aws-sdk/client-dynamodb";
 import { mapLimited } from "../../common/concurrency.js";
 import { SECOND } from "../../common/duration.js";
+import { chunks } from "../../common/lists.js";
 import { awsClientConfig, isAwsError } from "../../connectors/aws.js";
 import { trustedHost } from "../../contract/host.js";
 
@@ -55,8 +56,8 @@ export class Table {
     } catch (error) {
       if (!isAwsError(error, "ResourceInUseException")) throw error;
     }
-    const patience = { client: this.#client, minDelay: 1, maxDelay: 3, maxWaitTime: 120 };
-    await waitUntilTableExists(patience, { TableName: this.name });
+    const waiter = { client: this.#client, minDelay: 1, maxDelay: 3, maxWaitTime: 120 };
+    await waitUntilTableExists(waiter, { TableName: this.name });
   }
 
   async get(Key: Item): Promise<Item | undefined> {
@@ -65,10 +66,7 @@ export class Table {
 
   /** Those that exist, in any order. A role without BatchGetItem reads them one by one. */
   async getMany(keys: readonly Item[]): Promise<Item[]> {
-    const batches = Array.from({ length: Math.ceil(keys.length / BATCH) }, (_, index: number): Item[] =>
-      keys.slice(index * BATCH, (index + 1) * BATCH),
-    );
-    const found = await mapLimited(batches, 4, async (batch) => {
+    const found = await mapLimited(chunks(keys, BATCH), 4, async (batch) => {
       const { items, rest } = await this.#getBatch(batch);
       return [...items, ...(await mapLimited(rest, AT_ONCE, (key) => this.get(key)))];
     });
