@@ -50,8 +50,6 @@ export function inputRows(schema: Schema, prefix: string, kind: string): string[
   );
   return distinct.flatMap(([name, member]) => {
     const {
-      type,
-      enum: choices,
       description,
       default: preset,
       secret,
@@ -66,7 +64,14 @@ export function inputRows(schema: Schema, prefix: string, kind: string): string[
       minimum !== undefined && maximum !== undefined && `From ${minimum} to ${maximum}.`,
       preset !== undefined && `Default: ${JSON.stringify(preset)}.`,
     ];
-    const row = [prefix + name, choices?.join("|") ?? type ?? "", notes.filter(Boolean).join(" ")];
+    const row = [prefix + name, [...new Set(typesOf(member))].join("|"), notes.filter(Boolean).join(" ")];
     return [row, ...inputRows(member, `${prefix}${name}.`, kind)];
   });
+}
+
+/** The values that it admits if it lists them, and otherwise its types. */
+function typesOf(schema: Schema): string[] {
+  if (typeof schema === "boolean") return [];
+  const { type, const: only, enum: choices = only === undefined ? undefined : [only], anyOf, oneOf } = schema;
+  return choices?.map(String) ?? (type ? [type] : (anyOf ?? oneOf ?? []).flatMap(typesOf));
 }
