@@ -54,14 +54,18 @@ export interface StoredDefinition {
   yaml: string;
 }
 
-export interface Saved {
+/** What became of the publish targets that a change reached. The change stands even if one of them failed. */
+export interface Propagated {
+  published: PublishOutcome[];
+}
+
+export interface Saved extends Propagated {
   environment: string;
   revision: number;
   /** Warnings. With an error, nothing is saved and `DefinitionError` is thrown. */
   diagnostics: Diagnostic[];
   /** What was done beyond the request, such as keeping a live credential. */
   notices: string[];
-  published: PublishOutcome[];
 }
 
 export interface SaveOptions {
@@ -134,7 +138,7 @@ export interface EnvironmentsApi {
   describe(environment: string): Promise<EnvironmentInfo>;
   /** Throws the code `exists`. */
   create(environment: string, yaml?: string): Promise<Saved>;
-  remove(environment: string, options?: { force?: boolean }): Promise<void>;
+  remove(environment: string, options?: { force?: boolean }): Promise<Propagated>;
   /** The copy has no rotator state, schedules or `publish:`. */
   clone(source: string, destination: string, options?: CloneOptions): Promise<Saved>;
 
@@ -172,12 +176,12 @@ export interface EnvironmentsApi {
   retract(
     environment: string,
     options?: { replacement?: string; reason?: string; force?: boolean },
-  ): Promise<Retraction>;
+  ): Promise<Retraction & Propagated>;
   /** Sorted by name, `latest` included. */
   versionTags(environment: string): Promise<VersionTag[]>;
   /** Points `tag` at `environment@version`. */
-  setVersionTag(environment: string, tag: string, options?: { force?: boolean }): Promise<VersionTag>;
-  removeVersionTag(environment: string, tag: string, options?: { force?: boolean }): Promise<void>;
+  setVersionTag(environment: string, tag: string, options?: { force?: boolean }): Promise<VersionTag & Propagated>;
+  removeVersionTag(environment: string, tag: string, options?: { force?: boolean }): Promise<Propagated>;
 
   /** Sets, and with `null` removes, the environment's own tags. */
   setTags(environment: string, tags: Record<string, string | null>): Promise<EnvironmentInfo>;

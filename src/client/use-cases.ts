@@ -1,8 +1,9 @@
-import type { Evaluated, OpenOptions, Saved, Source } from "../api/environments.js";
+import type { Evaluated, OpenOptions, Propagated, Source } from "../api/environments.js";
 import type { Lockkeeper } from "../api/lockkeeper.js";
+import type { PublishOutcome } from "../api/rotation.js";
 import { changedSinceGranted, withGrant } from "../changes/requests/grants.js";
 import { checkEnvironment, explainValue, openEnvironment, readDefinition } from "../environments/open.js";
-import type { Changed, SaveResult } from "../environments/save.js";
+import type { Changed } from "../environments/save.js";
 import type { Workspace } from "../environments/workspace.js";
 import { visibleError, visibleTo } from "./visibility.js";
 
@@ -68,20 +69,12 @@ export function bindUseCases(workspace: Workspace): Omit<Lockkeeper, "close"> {
     async (...rest: Arguments): Promise<Result> =>
       useCase(workspace, ...rest);
   const reporting = reportingFor(workspace);
-  const saving = <Arguments extends unknown[]>(
-    edit: UseCase<Arguments, SaveResult>,
-  ): ((...rest: Arguments) => Promise<Saved>) =>
+  const propagating = <Arguments extends unknown[], Result>(
+    edit: UseCase<Arguments, Changed<Result>>,
+  ): ((...rest: Arguments) => Promise<Result & Propagated>) =>
     reporting(async (ports, ...rest: Arguments) => {
       const { environment, result, unaffected } = await edit(ports, ...rest);
       return { ...result, published: await later("propagateEdit")(ports, environment, unaffected) };
-    });
-  const repointing = <Arguments extends unknown[], Result>(
-    edit: UseCase<Arguments, Changed<Result>>,
-  ): ((...rest: Arguments) => Promise<Result>) =>
-    reporting(async (ports, ...rest: Arguments) => {
-      const { environment, result, unaffected } = await edit(ports, ...rest);
-      await later("propagateEdit")(ports, environment, unaffected);
-      return result;
     });
   const opening = openingFor(workspace);
 
@@ -97,25 +90,27 @@ export function bindUseCases(workspace: Workspace): Omit<Lockkeeper, "close"> {
     }),
     list: bind(later("listEnvironments")),
     describe: bind(later("describeEnvironment")),
-    create: saving(later("createEnvironment")),
+    create: propagating(later("createEnvironment")),
     remove: reporting(async (ports, environment: string, options?: { force?: boolean }) => {
+      const published: PublishOutcome[] = [];
       for (const importer of await later("removeEnvironment")(ports, environment, options))
-        await later("propagateEdit")(ports, importer);
+        published.push(...(await later("propagateEdit")(ports, importer)));
+      return { published };
     }),
-    clone: saving(later("cloneEnvironment")),
-    save: saving(later("saveDefinition")),
-    set: saving(later("setValues")),
-    unset: saving(later("unsetValue")),
+    clone: propagating(later("cloneEnvironment")),
+    save: propagating(later("saveDefinition")),
+    set: propagating(later("setValues")),
+    unset: propagating(later("unsetValue")),
     publicKey: bind(later("publicKey")),
     exportDefinition: bind(later("exportDefinition")),
     check: opening(checkEnvironment),
     explain: opening(explainValue),
     history: bind(later("history")),
-    rollback: saving(later("rollBack")),
-    retract: repointing(later("retract")),
+    rollback: propagating(later("rollBack")),
+    retract: propagating(later("retract")),
     versionTags: bind(later("versionTags")),
-    setVersionTag: repointing(later("setVersionTag")),
-    removeVersionTag: repointing(later("removeVersionTag")),
+    setVersionTag: propagating(later("setVersionTag")),
+    removeVersionTag: propagating(later("removeVersionTag")),
     setTags: bind(later("setTags")),
     configure: bind(later("configure")),
     referrers: bind(later("listReferrers")),

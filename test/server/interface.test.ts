@@ -51,7 +51,7 @@ describe.each(["store", "server"])("the interface over a %s", (kind) => {
     expect(await client.list({ project: "cat", after: "cat/a", limit: 5 })).toMatchObject([{ name: "b" }]);
     await client.configure("cat/a", { deletionProtected: true });
     await expect(client.remove("cat/a")).rejects.toMatchObject({ code: "protected" });
-    expect(await client.remove("cat/b")).toBeUndefined();
+    expect(await client.remove("cat/b")).toEqual({ published: [] });
     await expect(client.describe("cat/b")).rejects.toMatchObject({ code: "not-found" });
   });
 

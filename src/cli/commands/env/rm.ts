@@ -3,7 +3,7 @@ import { defineCommand, usageError } from "../../command.js";
 import { SAVING } from "../../flags.js";
 import { documentPath, pathOf, ROOT } from "../../paths.js";
 import { requestChange } from "../../requests.js";
-import { reportSaved } from "../../saved.js";
+import { reportPublished, reportSaved } from "../../saved.js";
 import { note, report, warn } from "../../terminal/output.js";
 import { ask, canAsk } from "../../terminal/prompt.js";
 
@@ -38,8 +38,8 @@ export default defineCommand(
         throw new LockkeeperError("cancelled", "nothing was removed");
       }
     }
-    await client.remove(environment, { force });
-    report(flags, { removed }, `Environment "${removed}" has been removed!`);
-    return 0;
+    const { published } = await client.remove(environment, { force });
+    report(flags, { removed, published }, `Environment "${removed}" has been removed!`);
+    return reportPublished(published, `${removed} is removed`);
   },
 );

@@ -3,6 +3,7 @@ import { splitVersion } from "../../../language/index.js";
 import { type Command, defineCommand, usageError } from "../../command.js";
 import { BREAKING, PAGER, TIMED_REPORT } from "../../flags.js";
 import { requestChange } from "../../requests.js";
+import { reportPublished } from "../../saved.js";
 import { report } from "../../terminal/output.js";
 import { reportPaged } from "../../terminal/pager.js";
 import { lastUpdated } from "../../terminal/time.js";
@@ -22,8 +23,8 @@ const rm: Command = defineCommand(
     const [client, options] = [await session.connect(), { force: flags.force }];
     if (flags.draft !== undefined)
       return requestChange(client, flags, { method: "removeVersionTag", environment: name, tag, options });
-    await client.removeVersionTag(name, tag, options);
-    return 0;
+    const { published } = await client.removeVersionTag(name, tag, options);
+    return reportPublished(published, "the tag is removed");
   },
 );
 
@@ -44,8 +45,9 @@ export default defineCommand(
     const [client, pinned, options] = [await session.connect(), `${name}@${version}`, { force: flags.force }];
     if (flags.draft !== undefined)
       return requestChange(client, flags, { method: "setVersionTag", environment: pinned, tag, options });
-    report(flags, await client.setVersionTag(pinned, tag, options), "");
-    return 0;
+    const tagged = await client.setVersionTag(pinned, tag, options);
+    report(flags, tagged, "");
+    return reportPublished(tagged.published, "the tag is set");
   },
 );
 

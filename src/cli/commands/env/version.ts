@@ -4,7 +4,7 @@ import { type Command, defineCommand } from "../../command.js";
 import { BREAKING, COUNT, countOf, PAGER, REPORT, SAVING, TIMED_REPORT } from "../../flags.js";
 import { allPages } from "../../paging.js";
 import { requestChange } from "../../requests.js";
-import { reportSaved } from "../../saved.js";
+import { reportPublished, reportSaved } from "../../saved.js";
 import { report } from "../../terminal/output.js";
 import { reportPaged } from "../../terminal/pager.js";
 import { oneLine } from "../../terminal/text.js";
@@ -59,7 +59,7 @@ const retract: Command = defineCommand(
     if (flags.draft !== undefined) return requestChange(client, flags, { method: "retract", environment, options });
     const retraction = await client.retract(environment, options);
     report(flags, retraction, `Retracted ${environment}; its readers get revision ${retraction.replacement}.`);
-    return 0;
+    return reportPublished(retraction.published, "the revision is retracted");
   },
 );
 
