@@ -112,6 +112,11 @@ export function planReport(sources: Sources, strict: boolean = false): PlanRepor
     ...sources.stacks.flatMap((stack) => stack.warnings ?? []),
     ...openDeputies(estate),
     ...installations.flatMap((site) => idleControllers(inventory, site)),
+    ...installations
+      .flatMap((site) => documentsOf(inventory, site).unread)
+      .map(
+        (layer) => `The documents of ${layer} are not at hand, so what they name was not checked; plan the program.`,
+      ),
     ...(comparison?.keys ?? []).map(({ use, first }) => `The key of ${use} is replaced. ${first}`),
     ...(inventory.accounts.length === 0 ? ["The stacks hold nothing of AWS's, so no access was checked."] : []),
   ];

@@ -88,6 +88,13 @@ it.each([
   );
 });
 
+it("matches a pattern for any region when the export does not say which", () => {
+  const pattern = iam("role/aws-reserved/sso.amazonaws.com/*/AWSReservedSSO_Ops_*");
+  const boss = administratorRole("boss", trusting("*", { ArnLike: { "aws:PrincipalArn": pattern } }));
+  const older = { ...ops, outputs: { arn: ops.outputs.arn } };
+  expect(paths(older, boss)).toContainEqual(expect.stringMatching(`^failed: ${OPS} assumes boss > `));
+});
+
 it("lets a member of two groups change one set as the other", () => {
   const editor = permissionSet("Editor");
   const ada = resource("identitystore.User", "ada", { userName: "ada" });

@@ -6,6 +6,7 @@ import { Estate } from "../../../src/sluis/plan/estate/estate.js";
 import { SECRET_STAND_IN } from "../../../src/sluis/plan/iam/blanks.js";
 import { attributesOf } from "../../../src/sluis/plan/program/attributes.js";
 import { OfflineEngine } from "../../../src/sluis/plan/program/engine.js";
+import { planReport } from "../../../src/sluis/plan/report.js";
 import { SECRET, type Stack, type StackResource, UNKNOWN } from "../../../src/sluis/plan/stack.js";
 import {
   AWAY,
@@ -253,14 +254,29 @@ describe("in an installation", () => {
     sound = await everything();
   });
 
+  it("a layer whose zip is on another machine is a warning", () => {
+    const layer = sound.resources.find(({ type }) => type.endsWith(":LayerVersion"))!;
+    const resources = sound.resources.map((each) =>
+      each === layer ? hiding(each, ["code"], { path: "/elsewhere.zip" }) : each,
+    );
+    expect(planReport({ stacks: [{ ...sound, resources }], hasProgram: false }, true)).toMatchObject({
+      problems: ["there are warnings"],
+      warnings: [expect.stringContaining("are not at hand")],
+    });
+  });
+
   it.each([
     [":Rotation", "instance"],
     [":Table", "arn"],
     [":ApiMapping", "apiId"],
     [":DomainName", "mutualTlsAuthentication"],
     [":Schedule", "target"],
+    [":LayerVersion", "code"],
+    [":Function", "layers"],
   ])("a secret in the place of %s's %s takes no check away unseen", (type, name) => {
-    const hidden = sound.resources.find((each) => each.type.endsWith(type))!;
+    const hidden = sound.resources.find(
+      (each) => each.type.endsWith(type) && name in { ...each.inputs, ...each.outputs },
+    )!;
     const resources = sound.resources.map((each) => (each === hidden ? hiding(each, [name], SECRET) : each));
     expect(findingsIn({ ...sound, resources })).toContainEqual(
       expect.stringContaining(`unknown all-read: what rights ${hidden.name} `),

@@ -19,6 +19,7 @@ const PARTS = [
 /** A role's ARN with its account, its region unless that is us-east-1, its permission set and the suffix that AWS picks. */
 const ROLE_ARN =
   /arn:aws:iam::(\d{12}):role\/aws-reserved\/sso\.amazonaws\.com\/(?:([a-z]{2}-[a-z]+-\d+)\/)?AWSReservedSSO_([\w+=,.@-]+)_([0-9a-f]{16}|\*)/g;
+const HOME_REGION = "us-east-1";
 const ANY_SUFFIX = "0".repeat(16);
 
 interface PermissionSet {
@@ -57,10 +58,13 @@ export function identityCenterOf(inventory: Inventory): { roles: StackResource[]
       const isOwn = ([, id, , name]: RegExpExecArray): boolean => id === account && name === set.name;
       if (real.some(isOwn)) continue;
       const exact = spelled.filter((each) => isOwn(each) && each[4] !== "*").map(([arn]) => arn);
-      const region = spelled[0] ? spelled[0][2] : property(set.parts[0], "region");
-      const path = `aws-reserved/sso.amazonaws.com/${region && region !== "us-east-1" ? `${region}/` : ""}`;
-      const usual = `arn:aws:iam::${account}:role/${path}AWSReservedSSO_${set.name}_${ANY_SUFFIX}`;
-      for (const arn of new Set(exact.length > 0 ? exact : [usual])) roles.push(roleOf(set, account, arn, names));
+      const region = spelled[0] ? (spelled[0][2] ?? HOME_REGION) : property(set.parts[0], "region");
+      // An export of an older provider does not say the region, and then a pattern may be for either form.
+      const usual = (region ? [region] : [HOME_REGION, "any-region"]).map((each) => {
+        const path = `aws-reserved/sso.amazonaws.com/${each === HOME_REGION ? "" : `${each}/`}`;
+        return `arn:aws:iam::${account}:role/${path}AWSReservedSSO_${set.name}_${ANY_SUFFIX}`;
+      });
+      for (const arn of new Set(exact.length > 0 ? exact : usual)) roles.push(roleOf(set, account, arn, names));
     }
   }
   return { roles, unread };

@@ -3,7 +3,7 @@ import { isPlainObject } from "../../../common/json.js";
 import { COMPONENT } from "../../facts/index.js";
 import { dataOf } from "../documents.js";
 import { holdsBlank, plainText } from "../iam/blanks.js";
-import { listed, type Properties, type StackResource, shortType, valueAt } from "../stack.js";
+import { listed, type Properties, SECRET, type StackResource, shortType, UNKNOWN, valueAt } from "../stack.js";
 import { arnOf, type Inventory } from "./inventory.js";
 
 export interface Unread {
@@ -14,9 +14,9 @@ export interface Unread {
 /** `isHarmless` may show, from a resource's inputs, that it gives no right. */
 const UNREAD: [type: RegExp, why: string, isHarmless?: (inputs: Properties, type: string) => boolean][] = [
   [
-    /^(aws-native|awscc):/,
+    /^aws-native:/,
     "resources of its provider are not read",
-    (inputs, type) => isHarmlessResource(type.replace(/^.*?:(\w+)\W.*?(\w+)$/, "AWS::$1::$2"), inputs),
+    (inputs, type) => isHarmlessResource(type.replace(/^aws-native:(\w+):/, "AWS::$1::"), inputs),
   ],
   [
     /^cloudformation\.Stack(Set)?$/,
@@ -32,6 +32,7 @@ const UNREAD: [type: RegExp, why: string, isHarmless?: (inputs: Properties, type
     /^(cloudformation\.Stack\w*Instances?|serverlessrepository\.CloudFormationStack|servicecatalog\.ProvisionedProduct|cfg\.\w*ConformancePack)$/,
     "what it makes through CloudFormation is not read",
   ],
+  [/^awscc:/, "resources of its provider are not read"],
   [/^command:(local|remote):Command$/, "what its commands do is not read", isHarmlessCommand],
   [/^pulumi-\w+:dynamic[:/]/, "what a dynamic provider does is not read"],
   [/^terraform[\w-]*:(?!state:)|:tf:aws_/, "what it makes through Terraform is not read"],
@@ -68,9 +69,11 @@ const HARMLESS_PROGRAM =
 const IDENTITY = /^iam\.(Role|User|Group)$/;
 const OF_SLUIS = /^(s3\.Bucket|dynamodb\.Table|kms\.Key|sqs\.Queue|apigatewayv2\.Api|scheduler\.Schedule)$/;
 
-/** The properties from which an installation's own parts are told. */
+/** The properties from which the checks learn an installation's parts, and the stores that its functions use. */
 const SLUIS_PROPERTIES: Record<string, (resource: StackResource) => unknown> = {
   [COMPONENT.rotation]: ({ outputs }) => outputs.instance,
+  "lambda.Function": ({ inputs }) => inputs.layers,
+  "lambda.LayerVersion": ({ inputs }) => [SECRET, UNKNOWN].find((each) => JSON.stringify([inputs.code]).includes(each)),
   "apigatewayv2.ApiMapping": ({ inputs }) => [inputs.apiId, inputs.domainName],
   "apigatewayv2.DomainName": ({ inputs: { domainName, mutualTlsAuthentication: tls } }) => [
     domainName,
@@ -95,7 +98,7 @@ function whyUnread(inventory: Inventory, resource: StackResource): string | unde
     if (!arn.startsWith("arn:aws:")) return "only the partition aws is read";
   }
   if (isOfSluis && holdsBlank(SLUIS_PROPERTIES[type]?.(resource)))
-    return "what it belongs to is secret or not known yet";
+    return "what the checks need of it is secret or not known yet";
   const [, why, isHarmless] = UNREAD.find(([pattern]) => pattern.test(type)) ?? [];
   return isHarmless?.(resource.inputs, type) ? undefined : why;
 }
