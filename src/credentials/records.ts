@@ -278,7 +278,7 @@ export interface TargetRecord {
   /** Likewise, the serials that it was given as `previous`. */
   readonly holdsPrevious?: Readonly<Record<string, readonly number[]>>;
   readonly minimumGrace?: number;
-  /** Where it restarts its readers, keyed digests of its address and of `RolloutSteps.readers`, as of its last write. */
+  /** Where it restarts its readers, keyed digests of its address and of `RolloutSteps.readers`, as of its last confirmed write, or else its first. */
   readonly readers?: readonly string[];
   /** From a write until its readers have restarted. */
   readonly rollout?: Rollout;

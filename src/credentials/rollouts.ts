@@ -28,7 +28,13 @@ export interface Write extends Given {
 export function expectingRollout(target: TargetRecord, write: Write, now: number): TargetRecord {
   if (!hasNewReaders(target, write)) return target;
   const before = target.rollout ?? { ...ROLLOUT_NOT_BEGUN, progressAt: now, holds: {} };
-  return { ...target, rollout: { ...before, first: true, holds: before.holds && joined(before.holds, write.gives) } };
+  // A first write may land and never be confirmed.
+  const readers = target.readers ?? (write.readers?.length ? write.readers : undefined);
+  return {
+    ...target,
+    readers,
+    rollout: { ...before, first: true, holds: before.holds && joined(before.holds, write.gives) },
+  };
 }
 
 /**
@@ -75,7 +81,8 @@ export function protectsReaders(target: TargetRecord): boolean {
     Object.fromEntries(Object.entries(holds).map(([id, serials]) => [id, serials.slice(-1)]));
   const last = { gives: newest(target.holds), givesPrevious: newest(target.holdsPrevious) };
   // One that does not evaluate has not been told of a successor.
-  const mayLackNewest = target.task?.retry?.error !== undefined && Object.keys(last.gives).length > 0;
+  const isFailing = target.publishedAt !== undefined && target.task?.retry?.error !== undefined;
+  const mayLackNewest = isFailing && Object.keys(last.gives).length > 0;
   const mayBeBehind = mayLackNewest || holdsOthers([target, target.rollout ?? target], last);
   return target.rollout?.unfollowed !== undefined || (target.readers !== undefined && mayBeBehind);
 }

@@ -149,6 +149,17 @@ describe("an entry that stops naming its readers during a rollout", () => {
     await expect(keeper.save("p/app", "values: {}\n")).rejects.toMatchObject({ code: "unfinished" });
   });
 
+  it("keeps it too if it has only just gained restart, and that write is not confirmed", async () => {
+    const { keeper, cluster, verdicts } = await scene(app({ restart: undefined }));
+    cluster.isDown = true;
+    await keeper.rotate("p/db");
+    await keeper.save("p/app", app());
+    await expect(keeper.remove("p/app")).rejects.toMatchObject({ code: "unfinished" });
+    cluster.isDown = false;
+    await keeper.save("p/app", app({ place: "next" }));
+    expect(await verdicts()).toEqual([false, false]);
+  });
+
   it("is removed, or its environment deleted, only by force", async () => {
     const { keeper, restart } = await scene();
     await keeper.rotate("p/db");
