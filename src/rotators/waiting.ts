@@ -31,19 +31,23 @@ export async function waitUntil(
   return true;
 }
 
-/** Repeats `attempt` until it succeeds, fails in a way that `mayPass` rejects, or the wait is over. */
+/**
+ * Repeats `attempt` until it succeeds, fails in a way that `mayPass` rejects, or the wait is over. The first attempt
+ * counts towards the wait, since it may itself have waited.
+ */
 export async function keepTrying<T>(
   step: Timed,
   attempt: () => Promise<T>,
   mayPass: (error: unknown) => boolean = (): boolean => true,
-  wait?: number,
+  wait: number = longestWait(step),
 ): Promise<T> {
+  const deadline = performance.now() + wait;
   let last: Promise<T> | undefined;
   const isSettled = (): Promise<boolean> => {
     last = attempt();
     return last.then(
       () => true,
-      (error: unknown) => step.signal.aborted || !mayPass(error),
+      (error: unknown) => performance.now() >= deadline || step.signal.aborted || !mayPass(error),
     );
   };
   await waitUntil(step, isSettled, wait);
