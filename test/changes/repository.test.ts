@@ -67,7 +67,7 @@ describeWith(["postgres"], "a repository", (env) => {
     );
     const { host, port } = target.inputs.database;
     const first = await pullRequest(`git init -q; git remote add origin git@example.com:team/environments.git
-      sed -i 's/localhost/${host}/; s/5432/${port}/; s/app_a/${target.users[0]}/; s/app_b/${target.users[1]}/' environments/*/*.yaml`);
+      sed -i 's/localhost/${host}/; s/5432/${port}/; s/app_a\\b/${target.users[0]}/; s/app_b\\b/${target.users[1]}/' environments/*/*.yaml`);
     expect(first).toMatch(
       new RegExp(`3 to create.*New addresses.*${target.users[0]}.*schedule monthly: every 30d`, "s"),
     );
