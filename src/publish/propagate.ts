@@ -109,11 +109,15 @@ export async function propagate(
   );
   await update((snapshot) => {
     const { head } = snapshot;
-    // A later change has a task of its own, and credentials that this look says nothing of.
-    if (head.changes !== start.head.changes) return undefined;
     const now = ports.clock.now();
     const before = attachedRotators(snapshot.ledger);
     const after = withHolders(before, targets, now);
+    // A later change has a task of its own, and this look frees nothing. What it found held must still not end.
+    if (head.changes !== start.head.changes) {
+      const held = before.flatMap((each, index) => newlyHeld(each, after[index] as RotatorRecord) ?? []);
+      const publish = head.publish ?? { kind: "publish", at: now };
+      return held.length > 0 ? { rotators: held, head: { publish }, durable: false } : undefined;
+    }
     const rotators = after.filter((each, index) => each !== before[index]);
     const unfinished = failures.length > 0 || after.some(isHeld);
     if (!unfinished && !head.publish && rotators.length === 0) return undefined;
@@ -283,6 +287,15 @@ async function servedVersions(
 function updater(ports: PropagatePorts, name: string, lock: Lock | undefined): (plan: Planner) => Promise<Snapshot> {
   return (plan: Planner): Promise<Snapshot> =>
     lock ? lock.update(plan).then(() => lock.snapshot) : updateEnvironment(ports, name, plan);
+}
+
+/** `before`, with the holders that `after` has for credentials which had none. Nothing if there are no such. */
+function newlyHeld(before: RotatorRecord, after: RotatorRecord): RotatorRecord | undefined {
+  const credentials = before.credentials.map((each, index) => {
+    const found = after.credentials[index];
+    return each.heldBy?.length === 0 && found?.heldBy?.length ? found : each;
+  });
+  return credentials.some((each, index) => each !== before.credentials[index]) ? { ...before, credentials } : undefined;
 }
 
 function isHeld({ credentials }: RotatorRecord): boolean {

@@ -14,7 +14,7 @@ const app = (inputs = {}, name = "app") =>
   `imports: [p/db, p/base]\npublish:\n  ${name}: {webhook: ${JSON.stringify({ place: "${place}", value: NOW, restart: ["api"], ...inputs })}}\n`;
 
 /** A rotator that has rotated twice, and pods that read its key at start. No rollout ends until `restart` is called. */
-async function scene(first = app(), timing = "grace: 0s") {
+async function scene(first = app(), timing = "grace: 0s", kind = "twins") {
   const [service, later] = [new Service(), movableClock()];
   const cluster = {
     places: {} as Record<string, string>,
@@ -22,6 +22,7 @@ async function scene(first = app(), timing = "grace: 0s") {
     isDown: false,
     isLoginDown: false,
     refusesRestart: false,
+    onWrite: async () => {},
   };
   const pendingFor = ({ place, value }) =>
     place === "db" && cluster.pods !== value ? { message: "old pods run", left: 1 } : undefined;
@@ -31,6 +32,7 @@ async function scene(first = app(), timing = "grace: 0s") {
     inspect: async () => (cluster.isDown ? [blocker("it is down", "wait")] : []),
     async publish({ place, value }) {
       if (cluster.isDown) throw new Error("it is down");
+      await cluster.onWrite();
       cluster.places[place] = value;
       cluster.pods ||= value;
     },
@@ -51,7 +53,7 @@ async function scene(first = app(), timing = "grace: 0s") {
   onTestFinished(() => replaced.mockRestore());
   const keeper = await scratch({ rotators: service.rotators, providers: { login } as any });
   await keeper.create("p/base", "values: {place: db}\n");
-  await keeper.create("p/db", definition(site("db", "twins", timing)));
+  await keeper.create("p/db", definition(site("db", kind, timing)));
   for (const _ of [1, 2]) await keeper.rotate("p/db");
   await keeper.create("p/app", first);
   const work = async () => {
@@ -219,6 +221,18 @@ describe("pods that read previous", () => {
     const { verdicts, later } = await scene(app({ value: BOTH }), "grace: 0s, retireAfter: 1h");
     later(2 * HOUR);
     expect(await verdicts(options)).toEqual([true, true]);
+  });
+
+  it("keep it when an edit comes between the rotation and its look at the holders", async () => {
+    const { keeper, cluster, podsWork } = await scene(app({ value: BOTH }), "grace: 0s", "minted");
+    let edit: Promise<unknown> | undefined;
+    cluster.onWrite = async () => {
+      edit ??= keeper.put("p/db", "values.note", "edited");
+      await vi.waitUntil(async () => (await keeper.text("p/db")).includes("edited"), { timeout: 10 * MINUTE });
+    };
+    await keeper.rotate("p/db");
+    await edit;
+    expect(podsWork()).toBe(true);
   });
 
   it("keep it after an adoption has taken it out of the state", async () => {
