@@ -38,9 +38,11 @@ export interface ProposeOptions {
 
 /**
  * `lapsed`: what it was based on has changed, or its author has lost the right to make it. `approved`: it has its
- * approvals, and applying it failed or was cut short. `granted` and `expired` are of a request to open.
+ * approvals, and applying it failed or was cut short. `granted`, `expired` and `ended` are of a request
+ * to open, and the last means that someone ended its access early.
  */
-export type RequestStatus = "pending" | "approved" | "applied" | "granted" | "expired" | "rejected" | "lapsed";
+export type RequestStatus =
+  "pending" | "approved" | "applied" | "granted" | "expired" | "ended" | "rejected" | "lapsed";
 
 export interface RequestInfo {
   id: string;

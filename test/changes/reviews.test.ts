@@ -294,7 +294,7 @@ it("lets one reader open one environment for the stated time, and nothing more",
   advance(600_000);
   await refused(dee.open("shop/prod"));
   expect((await dee.request(id)).status).toBe("expired");
-  await bob.rejectRequest((await granted(bob)).id);
+  expect(await bob.rejectRequest((await granted(bob)).id)).toMatchObject({ status: "ended", closed: { by: "bob" } });
   await refused(dee.open("shop/prod"));
   const last = await granted(cy);
   await ada.revokeToken("cy");

@@ -57,10 +57,8 @@ export function rejectRequest(
     if (!mayDecide(ports, request)) refuse(ports, request);
     const part = done.size > 0 ? `${done.size} of its ${request.subjects.length} changes had been made` : undefined;
     const why = [reason ?? [], part ?? []].flat().join("; ") || undefined;
-    const rejected = {
-      ...request,
-      closed: { as: "rejected" as const, by: ports.caller.name, at: ports.clock.now(), reason: why },
-    };
+    const as = status === "granted" ? "ended" : "rejected";
+    const rejected: Request = { ...request, closed: { as, by: ports.caller.name, at: ports.clock.now(), reason: why } };
     const unchanged = { key: donePrefix(request.id), expect: progress?.version ?? null };
     await commitRequest(ports, [rejected, version], ["review.reject", { reason: why }], [unchanged]);
     return describeRequest(ports, rejected);

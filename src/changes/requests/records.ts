@@ -40,7 +40,7 @@ export interface Request {
   readonly approvals: readonly Approval[];
   /** It counts for the protected environments that the request reached then. */
   readonly override?: Decision & { readonly author: Author; readonly covers: readonly string[] };
-  readonly closed?: Decision & { readonly as: "applied" | "granted" | "rejected" | "lapsed" };
+  readonly closed?: Decision & { readonly as: "applied" | "granted" | "ended" | "rejected" | "lapsed" };
   /** Of a request to open: the tag or revision that it is for, if not the newest, and for how many milliseconds. */
   readonly opening?: { readonly version?: string; readonly duration: number };
 }

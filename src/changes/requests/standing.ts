@@ -148,7 +148,7 @@ export async function describeRequest(ports: StandingPorts, request: Request): P
     approvals: requirement.approvals,
     given: givenFor(requirement, approvals),
   }));
-  const decision = closed?.as === "rejected" ? closed : (override ?? closed);
+  const decision = closed?.as === "rejected" || closed?.as === "ended" ? closed : (override ?? closed);
   return {
     id,
     version,

@@ -93,7 +93,7 @@ const reject: Command = defineCommand(
   },
   async ({ args: [id], flags, session }) => {
     const request = await (await session.connect()).rejectRequest(id, { reason: flags.reason });
-    report(flags, request, `The request ${request.id} is rejected.`);
+    report(flags, request, `The request ${request.id} is ${request.status}.`);
   },
 );
 

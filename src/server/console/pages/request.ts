@@ -20,7 +20,7 @@ import { exact, relative } from "../parts/time.js";
 import type { TypedForm } from "../typed-form.js";
 import { type Answer, positive, type Visit } from "../visit.js";
 import { forcedNotice } from "./change.js";
-import { isEndedGrant, reasonOf, statusBadge, titleOf } from "./requests.js";
+import { reasonOf, statusBadge, titleOf } from "./requests.js";
 
 const COMPARISON = /; see `lockkeeper env diff \S+@(\d+) @(\d+)`/;
 
@@ -42,7 +42,7 @@ export async function requestPage(visit: Visit, problem?: Content): Promise<Page
         <p><bdi>${author}</bdi> asked ${relative(created)}${version > 1 && ` · amended, now at version ${version}`}</p></header>
       ${problem ?? (await receiptNotice(visit))}
       ${mayOpen && notice("info", "You may open it now", values)}
-      ${facts(factsOf(request, await statusBadge(visit, request)))}
+      ${facts(factsOf(request, statusBadge(request)))}
       ${changes.map(changeSection)}
       ${kind === "change" && isWaiting(status) && (await reach(visit, request))}
       ${await decision(visit, request)}`,
@@ -56,7 +56,7 @@ async function submitDecision(visit: Visit): Promise<Answer> {
   try {
     if (action === "reject") {
       const request = await api.rejectRequest(id, { reason: note });
-      const title = (await isEndedGrant(visit, request)) ? "The access has ended" : "The request is closed";
+      const title = request.status === "ended" ? "The access has ended" : "The request is closed";
       return await withReceipt(visit, `/requests/${request.id}`, { tone: "good", title });
     }
     // Without one, the use case would take the first.

@@ -2,7 +2,6 @@
 
 import { html } from "hono/html";
 import type { RequestInfo, RequestStatus } from "../../../api/reviews.js";
-import { readRequest } from "../../../changes/requests/records.js";
 import { isWaiting } from "../../../changes/requests/standing.js";
 import { mapLimited } from "../../../common/concurrency.js";
 import { mayApprove } from "../decisions.js";
@@ -23,6 +22,7 @@ const STATUSES: Record<RequestStatus, [Tone, string]> = {
   applied: ["good", "Applied"],
   granted: ["good", "Granted"],
   expired: ["quiet", "Expired"],
+  ended: ["quiet", "Ended"],
   rejected: ["quiet", "Rejected"],
   lapsed: ["warn", "Lapsed"],
 };
@@ -39,7 +39,7 @@ export async function requestsPage(visit: Visit): Promise<Page> {
   const found = await api.requests({ all: Boolean(all), environment, before: query.before, limit: PAGE_SIZE + 1 });
   const rows = await mapLimited(found.slice(0, PAGE_SIZE), 4, async (request) => ({
     ...request,
-    state: [await statusBadge(visit, request), aside(await progressOf(visit, request))],
+    state: [statusBadge(request), aside(await progressOf(visit, request))],
   }));
   const list = table("Requests", rows, [
     {
@@ -105,19 +105,10 @@ export function titleOf({ kind, environments, duration }: RequestInfo): string {
   return kind === "open" ? `Open ${what} for ${duration}` : `Change ${what}`;
 }
 
-export async function statusBadge(visit: Visit, request: RequestInfo): Promise<Html> {
-  const { status, author, closed, reason } = request;
-  if (await isEndedGrant(visit, request)) return badge("quiet", "Ended");
+export function statusBadge({ status, author, closed, reason }: RequestInfo): Html {
   if (status === "rejected" && closed?.by === author) return badge("quiet", "Withdrawn");
   // One that has a reason without an override is a grant that opens nothing now.
   return status === "granted" && reason && !closed?.override ? badge("warn", "Granted") : badge(...STATUSES[status]);
-}
-
-/** Ending access is recorded as a rejection, which leaves the approvals or the override that had granted it. */
-export async function isEndedGrant({ services }: Visit, { id, kind, status, needs }: RequestInfo): Promise<boolean> {
-  if (kind !== "open" || status !== "rejected") return false;
-  if (needs.every(({ approvals, given }) => given >= approvals)) return true;
-  return (await readRequest(services.workspace, id))?.data.override !== undefined;
 }
 
 /** A lapse's reason can start with a name, whose case must stay. */
