@@ -55,11 +55,11 @@ export interface StoredDefinition {
 }
 
 /** What became of the publish targets that a change reached. The change stands even if one of them failed. */
-export interface Propagated {
+export interface PublishReport {
   published: PublishOutcome[];
 }
 
-export interface Saved extends Propagated {
+export interface Saved extends PublishReport {
   environment: string;
   revision: number;
   /** Warnings. With an error, nothing is saved and `DefinitionError` is thrown. */
@@ -138,7 +138,7 @@ export interface EnvironmentsApi {
   describe(environment: string): Promise<EnvironmentInfo>;
   /** Throws the code `exists`. */
   create(environment: string, yaml?: string): Promise<Saved>;
-  remove(environment: string, options?: { force?: boolean }): Promise<Propagated>;
+  remove(environment: string, options?: { force?: boolean }): Promise<PublishReport>;
   /** The copy has no rotator state, schedules or `publish:`. */
   clone(source: string, destination: string, options?: CloneOptions): Promise<Saved>;
 
@@ -176,12 +176,12 @@ export interface EnvironmentsApi {
   retract(
     environment: string,
     options?: { replacement?: string; reason?: string; force?: boolean },
-  ): Promise<Retraction & Propagated>;
+  ): Promise<Retraction & PublishReport>;
   /** Sorted by name, `latest` included. */
   versionTags(environment: string): Promise<VersionTag[]>;
   /** Points `tag` at `environment@version`. */
-  setVersionTag(environment: string, tag: string, options?: { force?: boolean }): Promise<VersionTag & Propagated>;
-  removeVersionTag(environment: string, tag: string, options?: { force?: boolean }): Promise<Propagated>;
+  setVersionTag(environment: string, tag: string, options?: { force?: boolean }): Promise<VersionTag & PublishReport>;
+  removeVersionTag(environment: string, tag: string, options?: { force?: boolean }): Promise<PublishReport>;
 
   /** Sets, and with `null` removes, the environment's own tags. */
   setTags(environment: string, tags: Record<string, string | null>): Promise<EnvironmentInfo>;

@@ -1,4 +1,4 @@
-import type { Evaluated, OpenOptions, Propagated, Source } from "../api/environments.js";
+import type { Evaluated, OpenOptions, PublishReport, Source } from "../api/environments.js";
 import type { Lockkeeper } from "../api/lockkeeper.js";
 import type { PublishOutcome } from "../api/rotation.js";
 import { changedSinceGranted, withGrant } from "../changes/requests/grants.js";
@@ -71,7 +71,7 @@ export function bindUseCases(workspace: Workspace): Omit<Lockkeeper, "close"> {
   const reporting = reportingFor(workspace);
   const propagating = <Arguments extends unknown[], Result>(
     edit: UseCase<Arguments, Changed<Result>>,
-  ): ((...rest: Arguments) => Promise<Result & Propagated>) =>
+  ): ((...rest: Arguments) => Promise<Result & PublishReport>) =>
     reporting(async (ports, ...rest: Arguments) => {
       const { environment, result, unaffected } = await edit(ports, ...rest);
       return { ...result, published: await later("propagateEdit")(ports, environment, unaffected) };
