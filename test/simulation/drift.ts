@@ -16,7 +16,8 @@ export function tamper({ installation }: Scene, { how, which }: Move & { do: "ta
   const [address, held] = readable[which % readable.length] ?? [];
   if (!address || !held) return;
   const left = how === "delete" ? { version: 0 } : { value: "tampered", version: held.version };
-  facts.destinations[address] = { ...left, inUse: true, drifted: true };
+  const podsHave = facts.pods && (held.podsHave ?? { value: held.value, previous: held.previous });
+  facts.destinations[address] = { ...left, inUse: true, drifted: true, podsHave };
   facts.driftedAt = time.elapsed;
   installation.disturb();
 }

@@ -79,7 +79,9 @@ function slotsOf({ value: both }: Inputs): Slots {
 }
 
 function isChange(before: Destination | undefined, { value, previous }: Slots): boolean {
-  return before?.value !== undefined && (before.value !== value || before.previous !== previous);
+  return [before, before?.podsHave].some(
+    (each) => each?.value !== undefined && (each.value !== value || each.previous !== previous),
+  );
 }
 
 function write(address: string, { value, previous }: Slots, version: number) {
@@ -87,7 +89,8 @@ function write(address: string, { value, previous }: Slots, version: number) {
   const before = destinations[address];
   if (before && before.version > version)
     throw new LockkeeperError("superseded", `${address} holds a newer value; remove its version marker`);
-  if (address.startsWith("vault") && isChange(before, { value, previous })) noteChange(address, before!);
+  if (address.startsWith("vault") && isChange(before, { value, previous }))
+    noteChange(address, { ...before!, ...before!.podsHave });
   destinations[address] = { value, previous, version, inUse: network.late ? (before?.inUse ?? false) : true };
   if (before?.drifted) world.reached.add("a value that someone deleted or changed was written again");
   if (before?.previous && before.previous !== previous) world.reached.add("a target let go of a previous credential");

@@ -31,6 +31,8 @@ export async function rotate(scene: Scene, move: Move & { do: "rotate" }) {
   if (force || revoke) facts.licences.push(licence);
   const [serial, began] = [facts.serial, time.elapsed];
   const working = allPasswords().filter((password) => signsIn(password));
+  // An interrupted rotation has only planned these, and this command may make one current.
+  const planned = allPasswords().filter((password) => !password.served && !password.server);
   const note = () => (resolve === "forget" || (resolve === "keep" && force)) && drop(kinds);
   const ended = (outcome: Outcome<RotationReport>) => {
     const finished = outcome.value?.ok === true;
@@ -42,6 +44,8 @@ export async function rotate(scene: Scene, move: Move & { do: "rotate" }) {
     scene.afterwards.push(() => {
       const covered = finished && revoke ? [...coveredBy(scene, seen, outcome, serial)] : [];
       for (const { password, inAccounts } of covered) {
+        // Another revocation may have followed at once, which leaves no `previous` to show what this one made.
+        if (outcome.disturbed && planned.includes(password)) continue;
         password.revoked = true;
         // One that had ended before, in a user that has left the inputs, is no longer on record.
         if (endSessions && (inAccounts || (working.includes(password) && !outcome.disturbed))) checkNoSession(password);

@@ -121,6 +121,8 @@ export interface Destination {
   previous?: string;
   /** Someone else has changed it. */
   drifted?: boolean;
+  /** What was there before that, which the pods still have. */
+  podsHave?: { value?: string; previous?: string };
   version: number;
   /** False once no definition names it, until it is written again. */
   inUse: boolean;
@@ -253,10 +255,11 @@ export function holdersOf(text: string, slot: "value" | "previous" = "value"): s
 
 /** The addresses whose old pods have it at that time. */
 export function podsWith(text: string, at: number, slots: ("value" | "previous")[] = ["value"]): string[] {
-  const { pods, rollouts } = world.facts;
-  return Object.entries(rollouts).flatMap(([address, { old, endsAt = Number.POSITIVE_INFINITY }]) => {
-    const run = pods!.stalled || at < endsAt;
-    return run && old.some((each) => slots.some((slot) => each[slot] === text)) ? address : [];
+  const { pods, rollouts, destinations } = world.facts;
+  return Object.entries(destinations).flatMap(([address, { inUse, podsHave }]) => {
+    const { old = [], endsAt = Number.POSITIVE_INFINITY } = rollouts[address] ?? {};
+    const running = [...(pods?.stalled || at < endsAt ? old : []), ...(inUse && podsHave ? [podsHave] : [])];
+    return running.some((each) => slots.some((slot) => each[slot] === text)) ? address : [];
   });
 }
 
