@@ -12,6 +12,8 @@ import { matchesWildcards } from "./iam/wildcards.js";
 import { knownText, listed } from "./stack.js";
 
 export const EXCEPTIONS_FILE = "plan-exceptions.yaml";
+export const NO_MATCH = "this entry no longer matches anything; remove it.";
+const ALL_READ = "all-read";
 
 interface Entry {
   /** The file and the line. */
@@ -119,12 +121,13 @@ function meansEveryone(pattern: string): boolean {
   return /^(arn:.*:(role|user)\/|arn:.*:)?[*?]*$/.test(pattern) || anyone.some((arn) => matchesWildcards(pattern, arn));
 }
 
-/** The checks with the accepted findings moved to their exceptions, and the entries that accepted none. */
+/** The checks with the accepted findings moved to their exceptions, and a warning for each entry that accepted none. */
 export function withExceptions(
   checks: readonly CheckResult[],
   accepted: readonly Acceptance[],
-): { checks: CheckResult[]; unused: Acceptance[] } {
+): { checks: CheckResult[]; warnings: string[] } {
   const unused = new Set(accepted);
+  const usable = accepted.filter((entry) => namesakesOf(entry, checks).length < 2);
   const judged = checks.map((check) => {
     const [findings, exceptions]: [Finding[], Exception[]] = [[], [...check.exceptions]];
     for (const first of check.findings) {
@@ -132,7 +135,7 @@ export function withExceptions(
       const isCovered = (arn: string): boolean => covered.some((pattern) => matchesWildcards(pattern, arn));
       for (let finding: Finding | undefined = first; finding; finding = remainderOf(first, isCovered)) {
         const shown = finding;
-        const entries = accepted.filter((entry) => accepts(entry, check.id, shown));
+        const entries = usable.filter((entry) => accepts(entry, check.id, shown));
         if (!entries[0]) {
           findings.push(finding);
           break;
@@ -145,7 +148,26 @@ export function withExceptions(
     }
     return resultOf(check.id, check.instance, check.title, { questions: check.questions, findings, exceptions });
   });
-  return { checks: judged, unused: [...unused] };
+  return { checks: judged, warnings: [...unused].map((entry) => `${entry.place}: ${whyUnused(entry, judged)}`) };
+}
+
+/** The URNs of the unread resources that an entry names. Pulumi lets resources of different types have one name. */
+function namesakesOf(entry: Acceptance, checks: readonly CheckResult[]): string[] {
+  if (entry.resource !== undefined) return [];
+  const { findings = [] } = checks.find(({ id }) => id === ALL_READ) ?? {};
+  return findings.flatMap((each) => (each.role === entry.principal && accepts(entry, ALL_READ, each) ? each.arn : []));
+}
+
+function whyUnused(entry: Acceptance, checks: readonly CheckResult[]): string {
+  const urns = namesakesOf(entry, checks);
+  if (urns.length > 1) return `several resources have this name; write one of these as principal: ${urns.join(", ")}`;
+  const [result] =
+    [...RESULTS].find(([, status]) =>
+      checks.some(({ id, findings }) => findings.some((each) => accepts({ ...entry, status }, id, each))),
+    ) ?? [];
+  return result
+    ? `this entry accepts nothing, since what it names has another result; to accept that, write "result: ${result}".`
+    : NO_MATCH;
 }
 
 /** A failure by way of another principal stands for all that lies there, so one resource does not cover it. */

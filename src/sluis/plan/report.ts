@@ -14,7 +14,7 @@ import type { Installation } from "./estate/installations.js";
 import { documentText } from "./estate/inventory.js";
 import { appointed } from "./estate/operators.js";
 import { administrator, isIdentity, type RoleKind } from "./estate/roles.js";
-import { withExceptions } from "./exceptions.js";
+import { NO_MATCH, withExceptions } from "./exceptions.js";
 import { accountOf } from "./iam/evaluate.js";
 import { idleControllers } from "./idle-controllers.js";
 import { type Matrix, matrixOf } from "./matrix.js";
@@ -104,11 +104,12 @@ export function planReport(sources: Sources, strict: boolean = false): PlanRepor
   const estate = new Estate(sources.stacks, operators);
   const { inventory, installations } = estate;
   const found = [...installations.flatMap((site) => runChecks(estate, site)), ...runGeneralChecks(estate)];
-  const { checks, unused } = withExceptions(found, accepted);
+  const { checks, warnings: unused } = withExceptions(found, accepted);
   const idle = operators.filter(({ principal }) => appointed(principal, estate.principals).length === 0);
   const comparison = sources.against && compare(sources, sources.against, estate);
   const warnings = [
-    ...[...idle, ...unused].map(({ place }) => `${place}: this entry no longer matches anything; remove it.`),
+    ...idle.map(({ place }) => `${place}: ${NO_MATCH}`),
+    ...unused,
     ...sources.stacks.flatMap((stack) => stack.warnings ?? []),
     ...openDeputies(estate),
     ...installations.flatMap((site) => idleControllers(inventory, site)),

@@ -228,6 +228,26 @@ describe("an exception", () => {
     expect(await planOf(shared, `exceptions:\n${entry("reports/*")}${entry("payroll/*")}`)).toMatchObject({ ok: true });
   });
 
+  const build = { ...resource("x.Y", "site", { create: "npm run build" }), type: "command:local:Command" };
+  const unread = (principal: string, result = "cannot tell") =>
+    `exceptions: [{ check: all-read, result: ${result}, principal: "${principal}", reason: It only builds. }]`;
+
+  it("for a name that two unread resources have accepts neither, and gives their URNs", async () => {
+    const namesake = resource("organizations.Account", "site", {});
+    const open = async (principal: string) => {
+      const { checks, warnings } = await planOf([build, namesake], unread(principal));
+      return [checks.flatMap(({ findings }) => findings.map(({ arn }) => arn)), warnings];
+    };
+    expect(await planOf([build], unread("site"))).toMatchObject({ ok: true });
+    expect(await open("site")).toEqual([[build.urn, namesake.urn], [expect.stringContaining(build.urn)]]);
+    expect(await open(build.urn)).toEqual([[namesake.urn], []]);
+  });
+
+  it("with the wrong result is told the right one", async () => {
+    const { ok, warnings } = await planOf([build], unread("site", "failed"));
+    expect([ok, warnings]).toEqual([false, [expect.stringContaining('write "result: cannot tell"')]]);
+  });
+
   it.each(["arn:*", "*/*", "*:role*", `*${HOME}*`])("cannot be for %s", async (principal) => {
     await expect(planOf([], `operators: [{ principal: "${principal}", reason: All. }]`)).rejects.toThrow(
       /cannot be everyone/,

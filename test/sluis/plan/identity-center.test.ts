@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
+import { Estate } from "../../../src/sluis/plan/estate/estate.js";
 import { runProgram } from "../../../src/sluis/plan/program/run.js";
 import { planReport } from "../../../src/sluis/plan/report.js";
 import type { StackResource } from "../../../src/sluis/plan/stack.js";
@@ -106,6 +107,18 @@ it("lets a member of two groups change one set as the other", () => {
   ).toEqual([
     expect.stringMatching(`^failed: .* the user ada assumes .* > AWSReservedSSO_Editor_0+ gives ${OPS} every right > `),
   ]);
+});
+
+it.each([
+  ["AWSReservedSSO_Ops_*", [OPS]],
+  [iam(`${FOLDER}/AWSReservedSSO_Ops_*`), [OPS]],
+  ["AWSReservedSSO_Ops*", [OPS, OPS.replace("Ops", "Ops_Interns")]],
+])("takes the operator %s for the sets that it names", (principal, names) => {
+  const { operators } = new Estate(
+    [stackOf(role("app"), ops, permissionSet("Ops_Interns"))],
+    [{ principal, reason: "" }],
+  );
+  expect([...operators.keys()].map(({ name }) => name).sort()).toEqual(names);
 });
 
 it("follows the right to assign a set", () => {

@@ -10,6 +10,9 @@ import { administrator, type Caller, isBuiltIn, isIdentity, type Role } from "./
 const KEEPERS =
   /^(SluisKey(Admin|Breakglass|ControlPlaneAdmins)|(SluisArchive)?LockBreakglassOnly|ProtectPrefix|SluisRestoreInvoke)/;
 
+/** The wildcard for the 16 digits with which AWS ends the name of a permission set's role. */
+const ANY_SSO_SUFFIX = /(?<=AWSReservedSSO_[^/]+_)\*$/;
+
 /** Each with the reason. One that no stack holds is taken for an administrator, since it may be one. */
 export function operatorsOf(
   guards: Guards,
@@ -44,7 +47,9 @@ export function operatorsOf(
 /** Whether a name or an ARN, with wildcards, means this principal. An account is meant by its id too. */
 export function means(pattern: string, { name, arn }: Pick<Caller, "name" | "arn">): boolean {
   const spellings = [name, arn, name.replace(/^the (account|group|function) /, "")];
-  return spellings.some((each) => matchesWildcards(accountNamedBy(pattern) ?? pattern, each));
+  // Otherwise `AWSReservedSSO_Admin_*` would mean the permission set Admin_Interns too.
+  const wanted = accountNamedBy(pattern) ?? pattern.replace(ANY_SSO_SUFFIX, "?".repeat(16));
+  return spellings.some((each) => each === pattern || matchesWildcards(wanted, each));
 }
 
 /** The principals that an entry of the exceptions file makes operators: a group's members with it, and never one of sluis's roles. */
