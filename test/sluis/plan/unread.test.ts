@@ -266,6 +266,17 @@ describe("in an installation", () => {
   });
 
   it.each([
+    ["lambda.EventSourceMapping", "functionName", ":Function", ":live"],
+    ["dynamodb.KinesisStreamingDestination", "tableName", ":Table", ""],
+    ["dynamodb.TableExport", "tableArn", ":Table", ""],
+  ])("a %s is in doubt only on a part of sluis", (type, key, target, alias) => {
+    const { name, arn } = sound.resources.find((each) => each.type.endsWith(target))!.outputs;
+    const doubts = (reference: unknown) =>
+      new Estate([stackOf(sound.resources, resource(type, "tap", { [key]: reference }))]).unread.length;
+    expect([name, `${arn}${alias}`, SECRET, `${name}-of-mine`].map(doubts)).toEqual([1, 1, 1, 0]);
+  });
+
+  it.each([
     [":Rotation", "instance"],
     [":Table", "arn"],
     [":ApiMapping", "apiId"],
@@ -321,6 +332,9 @@ describe("a resource of a type that is not read", () => {
     stack("Transform: Macro\nResources:\n  A: { Type: AWS::SQS::Queue }"),
     stack("Resources: ["),
     stack(SECRET),
+    { ...template(QUEUE), outputs: template({ Type: "AWS::IAM::Role" }).inputs },
+    { ...typed("aws-native:s3:Bucket"), outputs: { accessControl: "PublicRead" } },
+    resource("identitystore.GroupMembership", "it", { groupId: "made-elsewhere", memberId: "ada" }),
     resource("cloudcontrol.Resource", "it", { typeName: "AWS::IAM::Role", desiredState: "{}" }),
     resource("cloudcontrol.Resource", "it", { typeName: "AWS::S3::Bucket", desiredState: UNKNOWN }),
     resource("organizations.Account", "it", {}),

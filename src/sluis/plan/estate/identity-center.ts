@@ -33,7 +33,7 @@ interface PermissionSet {
 
 /** The roles are no part of any stack, and so are not `custom`. */
 export function identityCenterOf(inventory: Inventory): { roles: StackResource[]; unread: Unread[] } {
-  const [roles, unread]: [StackResource[], Unread[]] = [[], []];
+  const [roles, unread]: [StackResource[], Unread[]] = [[], strayMemberships(inventory)];
   const sets = permissionSetsOf(inventory, unread);
   if (sets.length === 0) return { roles, unread };
   const spelled = [...JSON.stringify(inventory.resources.map(({ inputs }) => inputs)).matchAll(ROLE_ARN)];
@@ -68,6 +68,20 @@ export function identityCenterOf(inventory: Inventory): { roles: StackResource[]
     }
   }
   return { roles, unread };
+}
+
+/** Those in a group of which the stacks say nothing, and which may be assigned anything. */
+function strayMemberships(inventory: Inventory): Unread[] {
+  const known = new Set([
+    ...inventory.all("identitystore.Group").map((each) => property(each, "groupId")),
+    ...inventory.all(ASSIGNMENT).map(({ inputs }) => inputs.principalId),
+  ]);
+  return inventory.all("identitystore.GroupMembership").flatMap((resource) => {
+    const id = plainText(resource.inputs.groupId);
+    return id && known.has(id)
+      ? []
+      : [{ resource, why: "no stack is known to hold its group, or an assignment to that" }];
+  });
 }
 
 function permissionSetsOf(inventory: Inventory, unread: Unread[]): PermissionSet[] {

@@ -3,7 +3,16 @@ import { isPlainObject } from "../../../common/json.js";
 import { COMPONENT } from "../../facts/index.js";
 import { dataOf } from "../documents.js";
 import { holdsBlank, plainText } from "../iam/blanks.js";
-import { listed, type Properties, SECRET, type StackResource, shortType, UNKNOWN, valueAt } from "../stack.js";
+import {
+  listed,
+  type Properties,
+  property,
+  SECRET,
+  type StackResource,
+  shortType,
+  UNKNOWN,
+  valueAt,
+} from "../stack.js";
 import { arnOf, type Inventory } from "./inventory.js";
 
 export interface Unread {
@@ -81,6 +90,25 @@ const SLUIS_PROPERTIES: Record<string, (resource: StackResource) => unknown> = {
   ],
 };
 
+const COPIES_TABLE = {
+  target: "dynamodb.Table",
+  why: "who reads what it copies from one of sluis's tables is not read",
+};
+
+/** What starts one of sluis's functions, or copies one of its tables, with no policy that says so. */
+const TAPS = new Map([
+  [
+    "lambda.EventSourceMapping",
+    {
+      key: "functionName",
+      target: "lambda.Function",
+      why: "who starts one of sluis's functions through it is not read",
+    },
+  ],
+  ["dynamodb.KinesisStreamingDestination", { key: "tableName", ...COPIES_TABLE }],
+  ["dynamodb.TableExport", { key: "tableArn", ...COPIES_TABLE }],
+]);
+
 export function unreadIn(inventory: Inventory): Unread[] {
   return inventory.resources.flatMap((resource) => {
     const why = whyUnread(inventory, resource);
@@ -99,8 +127,24 @@ function whyUnread(inventory: Inventory, resource: StackResource): string | unde
   }
   if (isOfSluis && holdsBlank(SLUIS_PROPERTIES[type]?.(resource)))
     return "what the checks need of it is secret or not known yet";
+  const tap = TAPS.get(type);
+  if (tap && !isOfSluis && mayBeOfSluis(inventory, tap.target, resource.inputs[tap.key])) return tap.why;
   const [, why, isHarmless] = UNREAD.find(([pattern]) => pattern.test(type)) ?? [];
-  return isHarmless?.(resource.inputs, type) ? undefined : why;
+  return isHarmless && statesOf(resource).every((each) => isHarmless(each, type)) ? undefined : why;
+}
+
+/** As it was declared, and as AWS last reported it. A command's outputs only repeat its inputs, with more of them secret. */
+function statesOf({ type, inputs, outputs }: StackResource): Properties[] {
+  if (type.startsWith("command:")) return [inputs];
+  return [inputs, { ...inputs, ...Object.fromEntries(Object.entries(outputs).filter(([, value]) => value)) }];
+}
+
+/** `reference` is a name or an ARN, and for a function may end in an alias. */
+function mayBeOfSluis(inventory: Inventory, type: string, reference: unknown): boolean {
+  const name = plainText(reference)?.replace(/^(?:.*:(?:function:|table\/))?([^:]*).*$/, "$1");
+  return inventory
+    .all(type)
+    .some((each) => inventory.componentsOf(each).length > 0 && (!name || name === property(each, "name")));
 }
 
 function isHarmlessResource(type: unknown, properties: unknown): boolean {
