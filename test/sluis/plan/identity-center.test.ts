@@ -23,6 +23,7 @@ import {
   stackOf,
   trusting,
 } from "./declare.js";
+import { everything } from "./support.js";
 
 const reportOf = (...resources: (StackResource | StackResource[])[]) =>
   planReport({ stacks: [stackOf(role("app"), ...resources)], hasProgram: true }, true);
@@ -121,11 +122,32 @@ it.each([
   expect([...operators.keys()].map(({ name }) => name).sort()).toEqual(names);
 });
 
-it("follows the right to assign a set", () => {
-  expect(paths(ops, administers, role("job", [allow("sso:CreateAccountAssignment", "*")]))).toContainEqual(
-    expect.stringContaining(`failed: job has IAM Identity Center assign it ${OPS} > `),
+it("cites only the assignment for a sign-in", () => {
+  const { findings } = reportOf(ops, administers, assignment(ops, "dev")).checks[0];
+  expect(findings.at(-1)?.path[0].calls[0].reason).toBe(
+    `allowed by the assignment to the group dev in the trust policy of the role ${OPS}`,
   );
 });
+
+it("keeps a set of another account from an installation's API and triggers", async () => {
+  const { resources } = await everything();
+  const changes = inline(ops, allow(["apigateway:*", "lambda:CreateEventSourceMapping"], "*"));
+  const found = (account: string) =>
+    paths(resources, ops, changes, assignment(ops, "dev", account)).filter((path) => path.startsWith(`failed: ${OPS}`));
+  expect([HOME, AWAY].map(found)).toEqual([
+    [`failed: ${OPS} can give a function a trigger`, `failed: ${OPS} can change the HTTP API`],
+    [],
+  ]);
+});
+
+it.each(["sso:CreateAccountAssignment", "sso-directory:UpdatePassword", "sso-directory:CreateBearerToken"])(
+  "follows %s to a set",
+  (action) => {
+    expect(paths(ops, administers, role("job", [allow(action, "*")]))).toContainEqual(
+      expect.stringContaining(`failed: job has IAM Identity Center assign it ${OPS} > `),
+    );
+  },
+);
 
 it("leaves a role that was read from the account as it is", () => {
   const real = role("AWSReservedSSO_Ops_0123456789abcdef", [], undefined, { path: `/${FOLDER.slice(5)}/` });

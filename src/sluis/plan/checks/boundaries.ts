@@ -1,4 +1,5 @@
 // What keeps an installation's roles inside it, and in their own parts.
+
 import {
   ALIAS,
   aliasArn,
@@ -17,6 +18,7 @@ import {
 } from "../../facts/index.js";
 import { INVOKE } from "../../policy/actions.js";
 import type { Estate } from "../estate/estate.js";
+import { noGuard } from "../estate/guards.js";
 import { granted, type Installation } from "../estate/installations.js";
 import { arnOf } from "../estate/inventory.js";
 import { administrator, outsider, type Role } from "../estate/roles.js";
@@ -228,6 +230,8 @@ export function escalation({ site, estate }: Probe, role: Role | undefined): Acc
     ...attached.filter((arn) => !isAwsPolicy(arn)),
   ];
   const functions = within("lambda.Function");
+  // A call whose resource names no account would be taken for one in the caller's own.
+  const guard = noGuard("*", site.accountId);
   const api = site.api && arnOf(site.api);
   const domain = site.domain && `arn:aws:apigateway:${site.region}::/domainnames/${site.domain.name}`;
   const gateway = [api, domain].flatMap((arn) => (arn ? [arn, `${arn}/${ANY}`] : []));
@@ -259,7 +263,8 @@ export function escalation({ site, estate }: Probe, role: Role | undefined): Acc
     {
       what: "give a function a trigger",
       ways: functions.flatMap(
-        (arn) => anyOf("", ["lambda:CreateEventSourceMapping"], ["*"], { context: { "lambda:FunctionArn": arn } }).ways,
+        (arn) =>
+          anyOf("", ["lambda:CreateEventSourceMapping"], ["*"], { guard, context: { "lambda:FunctionArn": arn } }).ways,
       ),
     },
     anyOf("change a bucket's policy or settings", BUCKET_CHANGES, site.bucketArns),
@@ -272,7 +277,7 @@ export function escalation({ site, estate }: Probe, role: Role | undefined): Acc
       prefixed("scheduler", "UpdateSchedule", "DeleteSchedule"),
       within("scheduler.Schedule"),
     ),
-    anyOf("change the HTTP API", prefixed("apigateway", "PATCH", "PUT", "POST", "DELETE"), gateway),
+    anyOf("change the HTTP API", prefixed("apigateway", "PATCH", "PUT", "POST", "DELETE"), gateway, { guard }),
   ];
 }
 

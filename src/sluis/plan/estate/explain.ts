@@ -1,4 +1,5 @@
 import { remembered } from "../../../common/lists.js";
+import { hasPolicies } from "../iam/evaluate.js";
 import type { Rule } from "../iam/policy.js";
 import { matchesWildcards } from "../iam/wildcards.js";
 import type { Answer } from "./estate.js";
@@ -22,8 +23,10 @@ export interface Explanation {
 const MOST_ACTIONS = 40;
 const quotes = new WeakMap<Rule, Map<string, Rule["source"]>>();
 
-export function explain(caller: Caller, { allowed, rules, lacking, guard, call }: Answer): Explanation {
+export function explain(caller: Caller, { allowed, rules: applying, lacking, guard, call }: Answer): Explanation {
   if (typeof allowed !== "boolean") return { verdict: allowed.kind, reason: allowed.why, statements: [] };
+  // A token or a service has no policy of its own, whatever stands in for one.
+  const rules = hasPolicies(caller.arn) ? applying : applying.filter((rule) => !caller.identity.rules.includes(rule));
   const verdict = allowed ? "allowed" : "denied";
   const statements = rules.map((rule) => ({ policy: rule.policy, sid: rule.sid, statement: quote(rule, call.action) }));
   if (!lacking) return { verdict, reason: `${verdict} by ${rules.map(cite).join(" and ")}`, statements };

@@ -176,10 +176,10 @@ export const CREDENTIALS: readonly string[] = prefixed(
 /** Each decides whose signature a SAML provider takes. */
 export const PROVIDER_CHANGES: readonly string[] = prefixed("iam", "UpdateSAMLProvider", "CreateSAMLProvider");
 
-/** Each gives someone a permission set of IAM Identity Center. */
+/** Each gives someone a permission set of IAM Identity Center, or the sign-in of a user who has one. */
 export const ASSIGNMENTS: readonly string[] = [
   "sso:CreateAccountAssignment",
-  "sso-directory:AddMemberToGroup",
+  ...prefixed("sso-directory", "AddMemberToGroup", "CreateBearerToken", "UpdatePassword"),
   "identitystore:CreateGroupMembership",
 ];
 
