@@ -60,6 +60,8 @@ export interface Version {
   readonly path: string;
   /** Of the value, or of a rotator's inputs. Absent where it was removed. */
   readonly digest?: string;
+  /** Of a static value without the white space around it, if it has any. Its stays have this one. */
+  readonly trimmed?: string;
   readonly edit: Edit;
 }
 
@@ -87,6 +89,7 @@ export interface RotatorFacts {
 interface Sighting {
   readonly path: string;
   readonly digest: string;
+  readonly trimmed?: string;
   readonly rotator?: { readonly id: string; readonly kind: string };
 }
 
@@ -159,9 +162,9 @@ async function historyFrom(
       const { found, imports } = contents;
       const edit: Edit = { revision: number, at, by: creator, cause, ...(afterGap && { afterGap }) };
       if (canonicalJson(imports) !== canonicalJson(pinned.at(-1)?.imports ?? [])) pinned.push({ edit, imports });
-      for (const [key, { path, digest, rotator }] of found)
-        if (afterGap || before.get(key)?.digest !== digest || before.get(key)?.path !== path)
-          remembered(tracks, key, () => ({ rotator, versions: [] })).versions.push({ path, digest, edit });
+      for (const [key, { rotator, ...version }] of found)
+        if (afterGap || before.get(key)?.digest !== version.digest || before.get(key)?.path !== version.path)
+          remembered(tracks, key, () => ({ rotator, versions: [] })).versions.push({ ...version, edit });
       for (const [key, { path }] of before) if (!found.has(key)) tracks.get(key)?.versions.push({ path, edit });
       held = contents;
       if (afterGap) gaps.push([last.at, at]);
@@ -174,7 +177,8 @@ async function historyFrom(
       const sightings = [...held.found];
       if (sightings.some(([, { rotator }]) => rotator))
         for (const digest of credentials.in(stored.text, keys)) secrets.set(digest, undefined);
-      for (const [key, { digest, rotator }] of sightings) if (!rotator) secrets.set(digest, before.get(key)?.digest);
+      for (const [key, { digest, trimmed = digest, rotator }] of sightings)
+        if (!rotator) secrets.set(trimmed, before.get(key)?.trimmed ?? before.get(key)?.digest);
       stays.pass(number, at, { secrets, plain: held.plain });
     }
     if (!retracted) readable.push(number);
@@ -222,8 +226,12 @@ async function contentsOf(
   const definition = mayHoldPlainSecrets ? await sealSecrets(parsed, { ...ports.plugins, ...cipher }) : parsed;
 
   const found = new Map<string, Sighting>();
-  for (const { path, payload } of staticCiphertexts(definition))
-    found.set(`static ${path}`, { path, digest: digestOf(keys, cipher.decrypt(payload)) });
+  for (const { path, payload } of staticCiphertexts(definition)) {
+    const value = Buffer.from(cipher.decrypt(payload));
+    const bare = trim(value);
+    const trimmed = bare.length < value.length && { trimmed: digestOf(keys, bare) };
+    found.set(`static ${path}`, { path, digest: digestOf(keys, value), ...trimmed });
+  }
   const ids = new Map(bindings.map(({ path, id }) => [path, id]));
   for (const { path, rotator: kind, statePath } of definition.rotators) {
     // The history that a clone brought along has no bindings.
@@ -235,7 +243,7 @@ async function contentsOf(
   }
   return {
     found,
-    plain: new Set([...plainScalars(definition)].map((scalar) => digestOf(keys, scalar))),
+    plain: new Set([...plainScalars(definition)].map((scalar) => digestOf(keys, trim(scalar)))),
     imports: referencesOf(ports, definition).filter(({ version = "" }) => /^\d/.test(version)),
   };
 }
@@ -243,6 +251,11 @@ async function contentsOf(
 /** Under the first data key, so that a key rotation changes no digest. */
 function digestOf(keys: DataKeys, value: Uint8Array | string): string {
   return (keys.macUnder(1, "secret history", Buffer.from(value).toString("base64")) as string).slice(0, 22);
+}
+
+/** A copy that was piped or pasted often gains or loses a line break, and is the same secret. */
+function trim(value: Uint8Array | string): Buffer {
+  return Buffer.from(Buffer.from(value).toString("latin1").trim(), "latin1");
 }
 
 /** Finds rotators' credentials in one revision after another. To parse the text of every rotation would take too long. */
@@ -260,7 +273,7 @@ class CredentialDigests {
 
   #digestOf(envelope: string, keys: DataKeys): string | undefined {
     try {
-      return digestOf(keys, keys.decrypt(this.environment, decodeEnvelope(envelope)));
+      return digestOf(keys, trim(keys.decrypt(this.environment, decodeEnvelope(envelope))));
     } catch (error) {
       // It may be in a comment.
       return unlessUnreadable(error);

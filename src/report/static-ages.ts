@@ -18,8 +18,7 @@ export interface Age {
   readonly notBefore?: number;
 }
 
-const WITHHELD =
-  "it may be a copy of an older value, with which only a report by a holder of the store's key compares it";
+const WITHHELD = "it may be a copy of an older value; a report made on the store itself, with its key, can tell";
 const LOST = "it may be a copy of an older value that the store has no record of, until it is replaced";
 const EARLIER = "it may have been stored earlier";
 
@@ -48,7 +47,7 @@ export function staticAges(
   const oldest = seesAll ? [] : oldestOfEachKind(byAge);
   const lost = [...losses, ...histories.flatMap(({ values }) => values.losses)].sort(([a], [b]) => a - b);
 
-  return (history, { digest = "", edit }): Age => {
+  return (history, { digest: exact = "", trimmed: digest = exact, edit }): Age => {
     const own = sightings.get(history)?.find(({ stay }) => holds(stay, digest, edit.revision));
     if (!own) return { from: edit.at, doubt: EARLIER };
     const isComparable = (other: Sighting): boolean => seesAll || mayCompare(other, own);
@@ -128,7 +127,8 @@ function sightingsOf(histories: readonly SecretHistory[], asker: Caller): Map<Se
 function byStaticDigest(histories: readonly SecretHistory[], sightings: readonly Sighting[]): Map<string, Sighting[]> {
   const wanted = new Set<string | undefined>();
   for (const { tracks } of histories)
-    for (const { rotator, versions } of tracks) for (const { digest } of rotator ? [] : versions) wanted.add(digest);
+    for (const { rotator, versions } of tracks)
+      for (const { digest, trimmed } of rotator ? [] : versions) wanted.add(trimmed ?? digest);
   const found = new Map<string, Sighting[]>();
   for (const sighting of sightings)
     for (const digest of sighting.stay.digests.split(" ")) if (wanted.has(digest)) append(found, digest, sighting);

@@ -132,6 +132,25 @@ it("does not take for new what another environment has as plain text, however th
   expect(await ages(ada, "a/new")).toMatchObject({ copied: { verdict: "unknown" }, fresh: { verdict: "met" } });
 });
 
+it("does not take a value for new because it gained or lost white space around it", async () => {
+  const { ada, days } = await estate();
+  await ada.create("a/gone", text({ bare: "one", padded: '"two\\r\\n"' }, "  plain: |\n    three\n"));
+  await ada.remove("a/gone");
+  await ada.create("a/b", text({ own: '"four\\n"' }));
+  days(100);
+  await ada.save("a/b", text({ own: "four", piped: '" one\\n"', cut: "two", plain: "three", fresh: '"o ne\\n"' }));
+  expect(await ages(ada, "a/b")).toMatchObject({
+    own: { ageDays: 100 },
+    piped: { ageDays: 100 },
+    cut: { ageDays: 100 },
+    plain: { verdict: "unknown" },
+    fresh: { ageDays: 0 },
+  });
+  // It is an edit all the same, and the auditor sees who made it.
+  const own = (await ada.report({ environment: "a/b" })).secrets.find(({ path }) => path === "own");
+  expect(own.changes.map(({ action }) => action)).toEqual(["added", "changed"]);
+});
+
 describe("a value that the store has lost", () => {
   it("to a restore is not new when it comes back, also after a prune, and what was pruned before is kept", async () => {
     const { ada, home, days } = await estate();
