@@ -17,7 +17,7 @@ type PrunePorts = HistoryPorts & Ports<"revisions" | "caller" | "progress">;
 
 /**
  * Deletes revisions and reports of runs from before that time, in milliseconds, and counts them. It can be run again.
- * A revision stays if it is the newest, is tagged or pinned, replaces one that stays, or is needed to read one.
+ * A revision stays if it is the newest or was then, is tagged or pinned, replaces one that stays, or is needed to read one.
  */
 export async function pruneHistory(
   ports: PrunePorts,
@@ -65,6 +65,9 @@ async function pruneRevisions(
   const pins = (await importersOf(ports, [name])).flatMap(({ data }) => pinsOf(data.references, name));
   const recent = [...history.values()].flatMap((record) => (isOld(record) ? [] : record.number));
   const kept = new Set([head.revision, ...(inUse ?? []), ...(await taggedRevisions(ports, head)), ...pins, ...recent]);
+  // Without it, a report of the time since would not know what was served until the next edit.
+  const newestThen = [...history.values()].findLast(({ created }) => Date.parse(created) <= before);
+  if (newestThen) kept.add(newestThen.number);
   for (const number of kept) {
     const replacement = history.get(number)?.retracted?.replacement;
     if (replacement !== undefined) kept.add(replacement);

@@ -151,6 +151,23 @@ it("does not take a value for new because it gained or lost white space around i
   expect(own.changes.map(({ action }) => action)).toEqual(["added", "changed"]);
 });
 
+it("has no gap in a period that begins after the time of a prune", async () => {
+  const { ada, days } = await estate();
+  await ada.create("a/b", text({ token: "first" }));
+  await ada.save("a/b", text({ token: "second" }));
+  days(10);
+  const before = now();
+  days(1);
+  const since = now();
+  days(10);
+  await ada.save("a/b", text({ token: "third" }));
+  expect(await ada.prune(before)).toMatchObject({ revisions: 1 });
+  expect(await ada.report({ since, maxAge: "90d" })).toMatchObject({
+    ok: true,
+    secrets: [{ complete: true, changes: [{ action: "changed", old: { ageDays: 21 } }] }],
+  });
+});
+
 describe("a value that the store has lost", () => {
   it("to a restore is not new when it comes back, also after a prune, and what was pruned before is kept", async () => {
     const { ada, home, days } = await estate();
