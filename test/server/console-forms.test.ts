@@ -166,6 +166,11 @@ it("says why a secret cannot go at a path, and where one can", async () => {
   expect(words).toContain("db is rotated, so its credential is not set by hand");
   expect(text).toContain('href="/env/set/prod/rotate?path=db"');
   expect((await set(/can be set here, at (\S+)\./.exec(words)![1])).words).toContain("What it reaches");
+  await local.create("set/nested", "values: {app: {key: {fn::rotate::password: {inputs: {}}}}}");
+  for (const path of ["app.key", "app"])
+    expect((await admin("/env/set/nested/secret", { do: "review", path, value: "new" })).words).toContain(
+      "app.key is rotated, so its credential is not set by hand",
+    );
   expect((await set("port.key")).words).toContain("since port is not an object. Give another");
   expect((await set("json.a")).words).toContain("since json is a call of fn::toJSON. Give another");
 });

@@ -79,8 +79,9 @@ function documentPath(text: string, definition: Definition): Path {
 
 /** The language's own refusal speaks of the document's keys, and not of what to do instead. */
 function assertSettable(definition: Definition, path: Path): void {
-  const holds = (outer: Path): boolean => outer.length < path.length && outer.every((step, at) => step === path[at]);
-  const site = definition.rotators.find(({ documentPath }) => holds(documentPath));
+  // A secret at a rotator's own path, or above it, would take the rotator's place.
+  const overlaps = (other: Path): boolean => other.slice(0, path.length).every((step, at) => step === path[at]);
+  const site = definition.rotators.find(({ documentPath }) => overlaps(documentPath));
   if (site && !String(path[site.documentPath.length]).startsWith("fn::rotate")) {
     const inputs = staticSecrets(definition).filter((each) => isWithin(each, site.path));
     throw new LockkeeperError(
