@@ -322,6 +322,8 @@ describe("a resource of a type that is not read", () => {
     typed("pulumi-python:dynamic/grants:Grant"),
     typed("vpc:tf:aws_iam_role"),
     typed("kubernetes:iam.services.k8s.aws/v1alpha1:Role"),
+    typed("vault:aws/secretBackendRole:SecretBackendRole"),
+    template({ Type: "AWS::SSM::Parameter", Properties: { Value: "{{resolve:ssm:/sluis/acme/internal/a}}" } }),
     typed("aws-native:iam:Role"),
     typed("aws-native:s3:BucketPolicy"),
     typed("aws-native:s3:Bucket", { accessControl: "PublicRead" }),

@@ -53,6 +53,7 @@ const UNREAD: [type: RegExp, why: string, isHarmless?: (inputs: Properties, type
     /^(organizations\.(Account|DelegatedAdministrator)|controltower\.(Baseline|LandingZone))$/,
     "the rights that it gives in the organisation's accounts are not read",
   ],
+  [/^vault:aws\/secretBackend\w*Role:/, "who gets AWS credentials from Vault, and with which rights, is not read"],
   [/^s3control\.AccessGrant$/, "S3 Access Grants are not read"],
   [/^lakeformation\.(Permissions|DataLakeSettings)$/, "what Lake Formation grants is not read"],
   [/^(ram\.PrincipalAssociation|redshift\.DataShareAuthorization)$/, "what a share gives is not read"],
@@ -153,13 +154,13 @@ function isHarmlessResource(type: unknown, properties: unknown): boolean {
   );
 }
 
-/** A transform may turn a template into any other. */
+/** A transform may turn a template into any other, and a dynamic reference may copy a secret into a resource. */
 function isHarmlessTemplate(text: string | undefined): boolean {
   // Without its short forms, such as `!Ref`, a template is plain YAML.
   const resources = valueAt(dataOf(text?.replace(/(?<=[\s[,])![A-Z]\w*/g, "")), "Resources");
   return (
     isPlainObject(resources) &&
-    !text?.includes("Transform") &&
+    !/Transform|\{\{resolve:/.test(text ?? "") &&
     Object.values(resources).every((each) => isHarmlessResource(valueAt(each, "Type"), each))
   );
 }
