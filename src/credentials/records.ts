@@ -301,6 +301,8 @@ export interface TargetRecord {
 export interface Rollout extends Pick<TargetRecord, "holds" | "holdsPrevious">, PendingRollout {
   /** It has not restarted these readers before, so they may also have any older credential of the same rotators. */
   readonly first?: true;
+  /** It is the entry's very first, and there have been older credentials, so it may stand for another entry's rollout. */
+  readonly takesOver?: true;
   /**
    * Some of the `awaited` readers have left the entry, so only their return or a person completes it. Its `holds` are
    * what the entry was last given.

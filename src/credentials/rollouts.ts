@@ -33,7 +33,12 @@ export function expectingRollout(target: TargetRecord, write: Write, now: number
   return {
     ...target,
     readers,
-    rollout: { ...before, first: true, holds: before.holds && joined(before.holds, write.gives) },
+    rollout: {
+      ...before,
+      first: true,
+      takesOver: takesOver(target, write),
+      holds: before.holds && joined(before.holds, write.gives),
+    },
   };
 }
 
@@ -59,6 +64,7 @@ export function rolloutAfter(
   return {
     ...pending,
     first: before?.first || hasNewReaders(target, write) || undefined,
+    takesOver: takesOver(target, write),
     unfollowed,
     // A new write may give it more to do, but is no progress.
     left: stands && !isNew ? stands.left : pending.left,
@@ -84,7 +90,8 @@ export function protectsReaders(target: TargetRecord): boolean {
   const isFailing = target.publishedAt !== undefined && target.task?.retry?.error !== undefined;
   const mayLackNewest = isFailing && Object.keys(last.gives).length > 0;
   const mayBeBehind = mayLackNewest || holdsOthers([target, target.rollout ?? target], last);
-  return target.rollout?.unfollowed !== undefined || (target.readers !== undefined && mayBeBehind);
+  if (target.rollout?.unfollowed || target.rollout?.takesOver) return true;
+  return target.readers !== undefined && mayBeBehind;
 }
 
 export function rolloutUnfinished({ name }: TargetRecord, consequence: string): LockkeeperError {
@@ -104,13 +111,19 @@ function hasNewReaders({ readers: known }: TargetRecord, { readers }: Write): bo
   return readers !== undefined && (known === undefined || readers.some((each) => !known.includes(each)));
 }
 
+function takesOver({ readers, rollout }: TargetRecord, write: Write): true | undefined {
+  const hasOlder = Object.values(write.gives).some((serials) => serials.some((serial) => serial > 1));
+  return rollout?.takesOver || (readers === undefined && write.readers !== undefined && hasOlder) || undefined;
+}
+
 /** Whatever changed the entry, be it an edit, an import or a provider. Readers that it names again are followed again. */
 function unfollowedAfter(target: TargetRecord, write: Write): Rollout["unfollowed"] {
   const { readers = [], rollout } = target;
   const before = rollout?.unfollowed;
   // Readers that have come since the others left are behind only if a newer credential has come too.
   const holders = [target, before ?? rollout ?? target];
-  const awaited = [...new Set([...(before?.awaited ?? []), ...(holdsOthers(holders, write) ? readers : [])])];
+  const areBehind = holdsOthers(holders, write) || (!before && rollout?.takesOver);
+  const awaited = [...new Set([...(before?.awaited ?? []), ...(areBehind ? readers : [])])];
   if (awaited.every((each) => write.readers?.includes(each))) return undefined;
   return { awaited, holds: write.gives, holdsPrevious: write.givesPrevious };
 }

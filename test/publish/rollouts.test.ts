@@ -176,6 +176,55 @@ describe("an entry that stops naming its readers during a rollout", () => {
   });
 });
 
+describe("an entry that has moved during a rollout", () => {
+  async function moved(fault?) {
+    const made = await scene(app(), "grace: 0s, retireAfter: 1h");
+    await made.keeper.rotate("p/db");
+    if (fault) made.cluster[fault] = true;
+    await made.keeper.create("p/next", app({ login: { "fn::open::login": {} } }));
+    await made.keeper.remove("p/app", { force: true });
+    return made;
+  }
+
+  it.each([undefined, "isDown", "isLoginDown"])("is removed only by force (fault: %s)", async (fault) => {
+    const { keeper, cluster, restart } = await moved(fault);
+    for (const removal of [() => keeper.save("p/next", "values: {}\n"), () => keeper.remove("p/next")])
+      await expect(removal()).rejects.toMatchObject({ code: "unfinished" });
+    if (fault) cluster[fault] = false;
+    await keeper.work({ once: true });
+    await restart();
+    await keeper.remove("p/next");
+  });
+
+  it.each([{ restart: undefined }, { restart: ["other"] }, { place: "next" }])(
+    "keeps the old credential after the edit %o, until a person approves",
+    async (edit) => {
+      const { keeper, cluster, later, work, podsWork, verdicts } = await moved();
+      await keeper.save("p/next", app(edit));
+      later(2 * HOUR);
+      await work();
+      expect([await verdicts(), podsWork()]).toEqual([[false, false], true]);
+      expect(await keeper.problems()).toContain("unpublished");
+
+      cluster.pods = cluster.places.db!;
+      await keeper.approve("p/next");
+      await work();
+      expect([await keeper.problems(), await verdicts()]).toEqual([[], [true, true]]);
+    },
+  );
+});
+
+it("lets a new entry be corrected or removed while its rotator has only ever had one credential", async () => {
+  const { keeper } = await scene();
+  await keeper.remove("p/app");
+  await keeper.create("p/new", "values: {key: {fn::rotate::password: {inputs: {}}}}\n");
+  await keeper.rotate("p/new");
+  const entry = (name) => app({ value: "${key.current}", restart: [name] }).replace("p/db", "p/new");
+  await keeper.create("p/next", entry("typo"));
+  expect((await keeper.save("p/next", entry("api"))).published).toMatchObject([{ rollout: "old pods run" }]);
+  await keeper.remove("p/next");
+});
+
 it.each(["isDown", "isLoginDown"])(
   "a moved entry keeps what its pods had while it cannot write (%s)",
   async (fault) => {
