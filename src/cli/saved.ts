@@ -15,12 +15,14 @@ export function reportSaved(flags: ReportFlags, saved: Saved, text: string = "",
 export function reportPublished(published: readonly PublishOutcome[], done: string): number {
   noteRollouts(published);
   const failed = published.filter(({ status }) => status === "failed");
-  for (const outcome of failed) reportError(`${done}, but ${whyUnpublished(outcome)}`);
+  for (const why of new Set(failed.map(whyUnpublished))) reportError(`${done}, but ${why}`);
   return failed.length > 0 ? 1 : 0;
 }
 
 export function noteRollouts(published: readonly PublishOutcome[]): void {
-  for (const { environment, name, rollout } of published) {
+  // Each change of a folder publishes, so one target may have several outcomes.
+  const newest = new Map(published.map((each) => [`${each.environment} ${each.name}`, each]));
+  for (const { environment, name, rollout } of newest.values()) {
     if (rollout)
       note(
         `The target "${name}" of ${environment} is not rolled out yet: ${rollout}. Any old credential is kept until the worker sees that it is.`,

@@ -34,6 +34,6 @@ export default defineCommand(
       oneLine(`${dryRun ? "Would approve" : "Approved"} the ${kind} ${name}: ${message}.`),
     );
     report(flags, result, lines.length > 0 ? lines : `Nothing in ${result.environment} waits for approval.`);
-    return reportPublished(result.published, "the approval is recorded");
+    return reportPublished(result.published, lines.length > 0 ? "the approval is recorded" : "nothing waited");
   },
 );
