@@ -134,8 +134,8 @@ describe.skipIf(process.getuid?.() !== 0)("as root,", () =>
       const { dependencies, devDependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
       const present = (names: object) => Object.keys(names).filter((name) => existsSync(join(modules, name)));
       expect(present(dependencies)).toEqual(Object.keys(dependencies));
-      // Dependencies need these two.
-      expect(present(devDependencies)).toEqual(["@types/node", "esbuild"]);
+      // A dependency needs this one.
+      expect(present(devDependencies)).toEqual(["@types/node"]);
     });
 
     it("runs as the chart's two pods, from an empty database", async () => {
