@@ -96,11 +96,12 @@ function start(command: string[], options: { user?: string; mounts?: string[]; e
   ].flat();
   const env = { ...NO_CLOUD, ...image.env, ...options.env };
   const running = new Running(spawn("sh", ["-c", 'exec "$@" 3>"$0"', info, bwrap, ...args], { env }));
-  onTestFinished(() => void running.child.kill("SIGKILL"));
-  const stop = () => {
-    process.kill(JSON.parse(readFileSync(info, "utf8"))["child-pid"], "SIGTERM");
+  const stop = (signal = "SIGTERM") => {
+    process.kill(JSON.parse(readFileSync(info, "utf8"))["child-pid"], signal);
     return running.done;
   };
+  // Killing the sandbox would leave its process 1 running.
+  onTestFinished(async () => void (running.child.exitCode === null && (await stop("SIGKILL"))));
   return Object.assign(running, { stop });
 }
 
